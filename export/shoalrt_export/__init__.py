@@ -1,0 +1,1 @@
+"""The PyTorch half of shoalrt: networks, training and export to bundles."""

@@ -1,0 +1,83 @@
+"""Checkpoints: a network's tensors and its description in one safetensors file, with no pickles."""
+
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any
+
+import safetensors.torch
+from pydantic import BaseModel, ValidationError
+from safetensors import SafetensorError, safe_open
+from torch import Tensor
+
+from shoalrt.bundle import Bundle, Output, Training
+from shoalrt.errors import BundleError
+from shoalrt.files import write_atomically
+from shoalrt.validation import first_problem
+from shoalrt_export.networks import ARCHITECTURES, Network, build
+
+FORMAT = 1
+METADATA_KEY = "shoalrt"
+EXTRA = "extra/"
+"""The prefix of tensors that are not the network's, such as an optimiser's state."""
+
+
+class _Description(BaseModel):
+    format: int
+    architecture: str
+    config: dict[str, Any]
+    outputs: tuple[Output, ...]
+    training: Training | None
+
+
+@dataclass
+class Checkpoint:
+    network: Network
+    outputs: tuple[Output, ...]
+    """The heads that can be used: those that had labels, or all of an untrained network's."""
+    training: Training | None
+    """None if it is untrained."""
+
+    def save(self, path: Path, tensors: Mapping[str, Tensor] | None = None) -> None:
+        """Write the network's own tensors, or `tensors` in their place."""
+        description = _Description(
+            format=FORMAT,
+            architecture=self.network.architecture,
+            config=asdict(self.network.config),
+            outputs=self.outputs,
+            training=self.training,
+        )
+        tensors = self.network.state_dict() if tensors is None else tensors
+        packed = {name: tensor.detach().cpu().contiguous() for name, tensor in tensors.items()}
+        metadata = {METADATA_KEY: description.model_dump_json()}
+        write_atomically(path, safetensors.torch.save(packed, metadata))
+
+    @classmethod
+    def load(cls, model: str | Path) -> "Checkpoint":
+        """Read a checkpoint file, or the weights of a bundle or a shipped model."""
+        path = Path(model)
+        if not path.is_file():
+            bundle = Bundle.open(model)
+            path = bundle.verified_path(bundle.manifest.weights)
+        description, tensors = _read(path)
+        if description.format > FORMAT or description.architecture not in ARCHITECTURES:
+            raise BundleError(f"{path}: written by a newer shoalrt. Upgrade shoalrt.")
+        config = {k: tuple(v) if isinstance(v, list) else v for k, v in description.config.items()}
+        try:
+            network = build(description.architecture, **config)
+            network.load_state_dict(tensors)
+        except (TypeError, ValueError, RuntimeError) as error:
+            raise BundleError(f"{path}: its tensors do not fit the network it names.") from error
+        return cls(network.eval(), description.outputs, description.training)
+
+
+def _read(path: Path) -> tuple[_Description, dict[str, Tensor]]:
+    try:
+        with safe_open(path, "pt") as file:
+            description = _Description.model_validate_json((file.metadata() or {})[METADATA_KEY])
+            names = [name for name in file.offset_keys() if not name.startswith(EXTRA)]
+            return description, {name: file.get_tensor(name) for name in names}
+    except (SafetensorError, KeyError) as error:
+        raise BundleError(f"{path}: not a checkpoint written by `shoalrt train`.") from error
+    except ValidationError as error:
+        raise BundleError(f"{path}: {first_problem(error)}.") from error

@@ -1,0 +1,95 @@
+"""Random changes to training examples. Each takes an example and returns a new one."""
+
+import math
+from collections.abc import Callable
+from dataclasses import replace
+
+import cv2
+import numpy as np
+from numpy.random import Generator
+
+from shoalrt.arrays import Floats
+from shoalrt.enhance import enhance
+from shoalrt_export.data.sample import Example
+from shoalrt_export.simulator.water import open_water
+
+Size = tuple[int, int]
+"""Width and height."""
+Augmentation = Callable[[Example, Size, Generator], Example]
+
+NOISE_VARIANCE = 0.001
+"""The counting paper's, on values from 0 to 1. For salt and pepper it is the share of pixels."""
+
+
+def rotation(degrees: float) -> Floats:
+    cos, sin = math.cos(math.radians(degrees)), math.sin(math.radians(degrees))
+    return np.array([[cos, -sin], [sin, cos]])
+
+
+def warp(example: Example, linear: Floats, size: Size, rng: Generator) -> Example:
+    """Apply a 2x2 transform and cut `size` from a random place, inside the picture if it fits."""
+    extent = np.array(example.image.shape[1::-1])
+    slack = np.maximum(extent - np.array(size) / np.linalg.norm(linear, axis=0), 0)
+    # Overshooting and clipping gives the borders their share of crops.
+    centre = extent / 2 + slack * rng.uniform(-0.6, 0.6, 2).clip(-0.5, 0.5)
+    shift = np.array(size) / 2 - linear @ centre
+    matrix = np.column_stack([linear, shift + linear.sum(1) / 2 - 0.5])  # OpenCV's pixel centres
+    fill = cv2.mean(example.image[::16, ::16])
+    image = cv2.warpAffine(example.image, matrix, size, borderValue=fill)
+    mask, points = example.mask, example.points
+    if mask is not None:
+        mask = cv2.warpAffine(mask, matrix, size, flags=cv2.INTER_NEAREST)
+    if points is not None:
+        points = (points @ linear.T + shift).astype(np.float32)
+        points = points[((points >= 0) & (points <= size)).all(1)]
+    return Example(image, mask, points)
+
+
+def flips(example: Example, size: Size, rng: Generator) -> Example:
+    """The DMSNet paper's: both flips, and a turn of up to 15 degrees."""
+    return warp(example, rotation(rng.uniform(-15, 15)) * rng.choice([-1, 1], 2), size, rng)
+
+
+def noise(example: Example, size: Size, rng: Generator) -> Example:
+    """The counting paper's: unchanged, enhanced, Gaussian noise or salt and pepper, equally."""
+    example = warp(example, np.eye(2), size, rng)
+    image = example.image
+    match rng.integers(4):
+        case 1:
+            image = enhance(image)
+        case 2:
+            grain = rng.standard_normal(image.shape, np.float32) * (255 * NOISE_VARIANCE**0.5)
+            image = (image + grain).round().clip(0, 255).astype(np.uint8)
+        case 3:
+            hit = rng.random(image.shape[:2]) < NOISE_VARIANCE
+            image[hit] = 255 * rng.integers(2, size=(hit.sum(), 1))
+    return replace(example, image=image)
+
+
+def field(example: Example, size: Size, rng: Generator) -> Example:
+    """What an ROV does to a picture: range, roll, colour cast, haze and blur."""
+    whole = size[0] / example.image.shape[1]
+    zoom = math.exp(rng.uniform(math.log(min(whole, 0.85)), 0.25))
+    squeeze = math.exp(rng.uniform(-0.15, 0.3))
+    degrees = rng.uniform(0, 360) if rng.random() < 0.1 else rng.normal(0, 6)
+    scale = zoom * np.array([rng.choice([-1, 1]), squeeze])
+    example = warp(example, rotation(degrees) * scale, size, rng)
+
+    image = example.image
+    if rng.random() < 0.05:
+        image = enhance(image)
+    if rng.random() < 0.25:
+        haze = rng.uniform(0.1, 0.7)
+        water = cv2.convertScaleAbs(open_water(*size, rng))
+        image = cv2.addWeighted(image, 1 - haze, water, haze, 0)
+    if rng.random() < 0.25:
+        image = cv2.GaussianBlur(image, (0, 0), rng.uniform(0.4, 2), sigmaY=rng.uniform(0.4, 1.2))
+    gains = np.exp(rng.normal(0, 0.1, 3) + rng.normal(0, 0.15))
+    curves = 255 * gains * np.linspace(0, 1, 256)[:, None] ** math.exp(rng.normal(0, 0.15))
+    image = cv2.LUT(image, curves.clip(0, 255).astype(np.uint8)[:, None])
+    if rng.random() < 0.03:
+        image = cv2.cvtColor(cv2.cvtColor(image, cv2.COLOR_RGB2GRAY), cv2.COLOR_GRAY2RGB)
+    return replace(example, image=image)
+
+
+AUGMENTATIONS: dict[str, Augmentation] = {"field": field, "flips": flips, "noise": noise}

@@ -1,0 +1,64 @@
+"""A labelled image on disk, and the same in memory."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+import cv2
+import numpy as np
+
+from shoalrt.arrays import Floats, Image, Mask
+from shoalrt.errors import InputError
+from shoalrt.resize import resize
+
+IGNORE = 255
+"""The class id of pixels that count in no loss and no metric."""
+
+
+@dataclass(frozen=True)
+class Example:
+    """An upright picture and its labels. None means unlabelled, which is not the same as no fish."""
+
+    image: Image
+    mask: Mask | None
+    points: Floats | None
+    """[N, 2] x and y of each fish, in pixels from the picture's top left corner."""
+
+    def resized(self, width: int, height: int) -> "Example":
+        scale = np.float32([width / self.image.shape[1], height / self.image.shape[0]])
+        mask = self.mask
+        if mask is not None:
+            mask = cv2.resize(mask, (width, height), interpolation=cv2.INTER_NEAREST_EXACT)
+        points = None if self.points is None else self.points * scale
+        return Example(resize(self.image, width, height), mask, points)
+
+
+@dataclass(frozen=True, eq=False)
+class Sample:
+    """Where to find an `Example`. It pickles, so that loader processes can take it."""
+
+    image_path: Path
+    source: str
+    """The name of the set that it belongs to."""
+    read_mask: Callable[[], Mask] | None
+    points: Floats | None
+
+    def load(self) -> Example:
+        mask = None if self.read_mask is None else self.read_mask()
+        return Example(read_image(self.image_path), mask, self.points)
+
+
+@dataclass(frozen=True)
+class Dataset:
+    samples: list[Sample]
+    classes: tuple[str, ...]
+    """Names by class id. The first is the background."""
+
+
+def read_image(path: Path) -> Image:
+    """Read a picture as RGB, turned upright by its EXIF orientation."""
+    data = np.fromfile(path, np.uint8)  # OpenCV cannot open every path on Windows
+    image = cv2.imdecode(data, cv2.IMREAD_COLOR_RGB) if data.size else None
+    if image is None:
+        raise InputError(f"{path}: not a readable image. Replace or remove it.")
+    return image

@@ -1,0 +1,19 @@
+"""The networks. Importing them needs only PyTorch; building `edge` also needs timm."""
+
+from collections.abc import Callable
+from typing import Any
+
+from shoalrt_export.networks.base import Network, NetworkConfig
+from shoalrt_export.networks.edge import Edge, EdgeConfig
+from shoalrt_export.networks.hybrid import Hybrid, HybridConfig
+
+ARCHITECTURES: dict[str, tuple[Callable[[Any], Network], type[NetworkConfig]]] = {
+    "edge": (Edge, EdgeConfig),
+    "hybrid": (Hybrid, HybridConfig),
+}
+
+
+def build(architecture: str, **settings: Any) -> Network:
+    """A network with random weights. `settings` are fields of its configuration."""
+    network, config = ARCHITECTURES[architecture]
+    return network(config(**settings))

@@ -1,0 +1,1 @@
+"""Simulated schools with exact labels, for the crowding that real labels lack."""

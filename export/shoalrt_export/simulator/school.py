@@ -1,0 +1,166 @@
+"""Draws a school into water, and labels what can be seen of it."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+from numpy.random import Generator
+
+from shoalrt.arrays import Floats, Mask
+from shoalrt_export.data.sample import Example
+from shoalrt_export.simulator.bodies import Body
+from shoalrt_export.simulator.water import add_foreground, add_structures, open_water
+
+MAX_FISH_PER_PX = 300 / (640 * 384)
+MIN_CONTRAST = 3.0
+"""Levels by which a fish must differ from the water, on average, to be labelled."""
+MIN_IN_FRAME = 0.4
+"""The counting paper labels a fish that is about half in the picture."""
+MIN_EXPOSED = 0.2
+
+
+@dataclass(frozen=True)
+class Fish:
+    body: Body
+    x: float
+    y: float
+    length_px: float
+    heading: float
+    """Radians clockwise from swimming left."""
+    girth: float = 1.0
+    """Over 1 when it is foreshortened, under 1 when it is seen from above or below."""
+    clarity: float = 1.0
+    """The share of its light that the water lets through."""
+    tone: float = 0.0
+    """Logarithm of its brightness over the water's."""
+    sheen: float = 1.0
+    """0 for a flat silhouette, over 1 for silver that burns out."""
+    own_colour: float = 0.0
+    """0 when it takes the water's colour, 1 when it is lit by white light."""
+    defocus_px: float = 0.5
+    smear: float = 0.0
+    """Motion blur, as a share of its length."""
+
+
+def random_school(bodies: Sequence[Body], width: int, height: int, rng: Generator) -> list[Fish]:
+    """From one fish to a wall of them, alike in kind and lighting, the farthest first."""
+    length = math.exp(rng.uniform(math.log(22), math.log(420)))
+    kinds = [bodies[i] for i in rng.integers(len(bodies), size=rng.choice([2, 6, 16]))]
+    farthest = rng.uniform(1.5, 3.2)
+    area = np.mean([kind.area_share for kind in kinds]) * (2 * length / (1 + farthest)) ** 2
+    cover = math.exp(rng.uniform(math.log(0.03), math.log(1.3)))
+    count = 1 + int(width * height * min(cover / area, MAX_FISH_PER_PX * rng.uniform(0.1, 1)))
+    heading = rng.uniform(0, 2 * math.pi) if rng.random() < 0.25 else rng.normal(0, 0.25)
+    heading += math.pi * rng.integers(2)
+    disorder, both_ways = rng.choice([0.07, 0.15, 0.3, 1.0]), rng.choice([0, 0, 0.4])
+    silver = rng.random() < 0.5
+    tone = rng.uniform(-0.15, 0.4) if silver else rng.uniform(-0.9, -0.15)
+    sheen = rng.uniform(0.6, 1.6) if silver else rng.uniform(0.05, 0.8)
+    murk, own_colour, softness = rng.uniform(0.1, 1.1), rng.uniform(0, 1), rng.uniform(0.3, 1.3)
+    smear = rng.uniform(0.02, 0.14) if rng.random() < 0.4 else 0
+    centre, spread = rng.random(2), rng.uniform(0.15, 0.4) if rng.random() < 0.3 else None
+
+    school = []
+    for distance in np.sort(1 + (farthest - 1) * rng.random(count) ** 0.7)[::-1].tolist():
+        place = rng.uniform(-0.08, 1.08, 2) if spread is None else rng.normal(centre, spread)
+        turned = rng.uniform(0.45, 1) if rng.random() < 0.3 * disorder + 0.05 else 1
+        clarity = math.exp(-murk * (distance - 0.9))
+        flash = silver and rng.random() < 0.15
+        school.append(
+            Fish(
+                body=kinds[rng.integers(len(kinds))],
+                x=place[0] * width,
+                y=place[1] * height,
+                length_px=length / distance * turned * rng.uniform(0.85, 1.15),
+                heading=rng.normal(heading, disorder) + math.pi * (rng.random() < both_ways),
+                girth=rng.uniform(0.7, 1.1) / turned,
+                clarity=clarity,
+                tone=rng.normal(tone, 0.15) + flash * rng.uniform(0.2, 0.9),
+                sheen=sheen * rng.uniform(0.7, 1.3),
+                own_colour=own_colour * clarity,
+                defocus_px=softness * (0.4 + 0.25 * distance + length / 250),
+                smear=smear,
+            )
+        )
+    return school
+
+
+def render(school: Sequence[Fish], backdrop: Floats) -> tuple[Floats, Mask, Floats]:
+    """Draw the fish in order over a backdrop. Returns the picture, its mask and its points."""
+    picture = backdrop.copy()
+    height, width = picture.shape[:2]
+    ambient = cv2.resize(backdrop[::4, ::4], (6, 4), interpolation=cv2.INTER_AREA)
+    ambient = cv2.resize(ambient, (width, height))
+    owner = np.zeros((height, width), np.int16)
+    seen = []
+    for number, fish in enumerate(school, 1):
+        if (placed := _place(fish, width, height)) is None:
+            continue
+        box, patch, whole_area = placed
+        water, opacity = ambient[box], cv2.merge([patch[..., 3]] * 3)
+        shade = cv2.pow(cv2.max(patch[..., :3] / (opacity + 1e-4), 0.02), fish.sheen)
+        tint = water[len(water) // 2, water.shape[1] // 2]
+        light = math.exp(fish.tone) * (tint + fish.own_colour * (tint.max() * 0.9 - tint))
+        colour = cv2.transform(shade, np.diag(light))
+        change = fish.clarity * (colour - water)
+        picture[box] += opacity * (water + change - picture[box])
+        solid = patch[..., 3] > 0.5
+        if max(cv2.mean(np.abs(change), solid.view(np.uint8))) >= MIN_CONTRAST:
+            owner[box][solid] = number
+            if np.count_nonzero(solid) >= MIN_IN_FRAME * whole_area:
+                seen.append((number, box, whole_area))
+    centres = (_exposed_centre(owner[box] == number, box, area) for number, box, area in seen)
+    points = np.array([centre for centre in centres if centre], np.float32).reshape(-1, 2)
+    return picture, (owner > 0).view(np.uint8), points
+
+
+Box = tuple[slice, slice]
+
+
+def _place(fish: Fish, width: int, height: int) -> tuple[Box, Floats, float] | None:
+    """The part of the picture that a fish touches, its sprite there, and its whole area."""
+    sprite = fish.body.sprite(fish.length_px)
+    extent = np.array(sprite.shape[1::-1])
+    if (smear_px := round(fish.smear * extent[0])) > 1:
+        sprite = cv2.blur(sprite, (smear_px, 1))
+    scale = fish.length_px / (extent[0] * fish.body.length_share)
+    cos, sin = math.cos(fish.heading), math.sin(fish.heading)
+    belly_down = math.copysign(fish.girth, cos)
+    linear = scale * np.array([[cos, -sin * belly_down], [sin, cos * belly_down]])
+    centre, reach = np.array([fish.x, fish.y]), np.abs(linear) @ extent / 2 + 2
+    left, top = np.maximum(centre - reach, 0).astype(int)
+    right, bottom = np.minimum(centre + reach, (width, height)).astype(int)
+    if right - left < 2 or bottom - top < 2:
+        return None
+    matrix = np.column_stack([linear, centre - (left, top) - linear @ extent / 2])
+    patch = cv2.warpAffine(sprite, matrix, (right - left, bottom - top))
+    area = fish.body.area_share * fish.length_px**2 * fish.girth
+    return np.s_[top:bottom, left:right], cv2.GaussianBlur(patch, (0, 0), fish.defocus_px), area
+
+
+def _exposed_centre(exposed: Mask, box: Box, whole_area: float) -> tuple[float, float] | None:
+    """The counting paper's label for a partly hidden fish: the centre of its largest part."""
+    if np.count_nonzero(exposed) < MIN_EXPOSED * whole_area:
+        return None
+    _, _, stats, centres = cv2.connectedComponentsWithStats(exposed.view(np.uint8))
+    x, y = centres[1 + stats[1:, cv2.CC_STAT_AREA].argmax()]
+    return box[1].start + x + 0.5, box[0].start + y + 0.5
+
+
+def simulate(
+    bodies: Sequence[Body], width: int, height: int, rng: Generator, scenery: Floats | None = None
+) -> Example:
+    """A random labelled scene, one in eight of them empty. `scenery` is a picture with no fish."""
+    backdrop = open_water(width, height, rng)
+    if scenery is not None:
+        backdrop += min(rng.uniform(0.1, 1.3), 1) * (scenery - backdrop)
+    add_structures(backdrop, rng)
+    school = random_school(bodies, width, height, rng) if rng.random() > 1 / 8 else []
+    picture, mask, points = render(school, backdrop)
+    add_foreground(picture, rng)
+    picture += rng.uniform(0, 3) * cv2.merge([rng.standard_normal(mask.shape, np.float32)] * 3)
+    image = cv2.convertScaleAbs(cv2.max(picture, 0))
+    _, jpeg = cv2.imencode(".jpg", image, [cv2.IMWRITE_JPEG_QUALITY, int(rng.integers(60, 98))])
+    return Example(np.asarray(cv2.imdecode(jpeg, cv2.IMREAD_COLOR)), mask, points)

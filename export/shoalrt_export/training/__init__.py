@@ -1,0 +1,1 @@
+"""Training any of the networks from masks, points or both."""

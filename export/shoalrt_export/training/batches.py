@@ -1,0 +1,100 @@
+"""The stream of training examples. Each depends only on the seed and its place in the stream."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from shoalrt_export.data.augment import AUGMENTATIONS, Size
+from shoalrt_export.data.density import density_map
+from shoalrt_export.data.sample import IGNORE, Example, Sample
+from shoalrt_export.simulator.bodies import Body, cut_out_bodies, procedural_body
+from shoalrt_export.simulator.school import simulate
+from shoalrt_export.training.recipe import Recipe
+
+CACHE_BYTES = 6 << 30
+PROCEDURAL_BODIES = 400
+SCANNED_FOR_BODIES = 3000
+
+
+class Batch(NamedTuple):
+    image: Tensor
+    """[B, H, W, 3] uint8."""
+    mask: Tensor
+    """[B, H, W] uint8; all `IGNORE` for an example with no mask."""
+    density: Tensor
+    """[B, 1, H/8, W/8] float32."""
+    counted: Tensor
+    """[B] bool: whether the example had points."""
+
+
+class Span(NamedTuple):
+    """The examples of one batch."""
+
+    places: range
+    size: Size
+
+
+def collate(examples: Sequence[Example], max_sigma_px: float) -> Batch:
+    height, width = examples[0].image.shape[:2]
+    masks = [
+        np.full((height, width), IGNORE, np.uint8) if e.mask is None else e.mask for e in examples
+    ]
+    points = [np.empty((0, 2)) if e.points is None else e.points for e in examples]
+    arrays = (
+        [e.image for e in examples],
+        masks,
+        [density_map(p, width, height, max_sigma_px)[None] for p in points],
+        [e.points is not None for e in examples],
+    )
+    return Batch(*(torch.from_numpy(np.array(array)) for array in arrays))
+
+
+class Batches(torch.utils.data.Dataset[Batch]):
+    """Shuffled and augmented samples, mixed with simulated scenes."""
+
+    def __init__(self, samples: Sequence[Sample], size: Size, recipe: Recipe, copies: int) -> None:
+        """`copies` is the number of processes that share the memory for decoded images."""
+        self._samples, self._size, self._recipe = samples, size, recipe
+        self._cache: dict[Sample, Example] = {}
+        self._capacity = CACHE_BYTES // copies // (4 * size[0] * size[1])
+        self._body_kinds: list[list[Body]] = []
+        self._fishless: list[Sample] = []
+        if recipe.simulated:
+            self._stock_simulator()
+
+    def __getitem__(self, span: Span) -> Batch:
+        examples = [self._example(place, span.size) for place in span.places]
+        return collate(examples, self._recipe.max_sigma_px)
+
+    def _example(self, place: int, size: Size) -> Example:
+        recipe, augment = self._recipe, AUGMENTATIONS[self._recipe.augmentation]
+        rng = np.random.default_rng([recipe.seed, 0, place])
+        if rng.random() >= recipe.simulated:
+            epoch, position = divmod(place, len(self._samples))
+            order = np.random.default_rng([recipe.seed, 1, epoch]).permutation(len(self._samples))
+            return augment(self._load(self._samples[order[position]]), size, rng)
+        scenery = None
+        if self._fishless and rng.random() < 0.35:
+            fishless = self._load(self._fishless[rng.integers(len(self._fishless))])
+            scenery = augment(fishless, size, rng).image.astype(np.float32)
+        return simulate(self._body_kinds[rng.integers(len(self._body_kinds))], *size, rng, scenery)
+
+    def _load(self, sample: Sample) -> Example:
+        example = self._cache.get(sample) or sample.load().resized(*self._size)
+        if len(self._cache) < self._capacity:
+            self._cache[sample] = example
+        return example
+
+    def _stock_simulator(self) -> None:
+        rng = np.random.default_rng([self._recipe.seed, 2])
+        cut_outs: list[Body] = []
+        for index in rng.permutation(len(self._samples))[:SCANNED_FOR_BODIES]:
+            example = self._load(self._samples[index])
+            cut_outs += cut_out_bodies(example)
+            if not any(part is not None and part.any() for part in (example.mask, example.points)):
+                self._fishless.append(self._samples[index])
+        drawn = [procedural_body(rng) for _ in range(PROCEDURAL_BODIES)]
+        self._body_kinds = [drawn, cut_outs or drawn]

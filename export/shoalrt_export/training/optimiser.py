@@ -1,0 +1,79 @@
+"""Updates a network's weights by a recipe, and keeps their running average."""
+
+import copy
+import math
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from shoalrt_export.networks import Network
+from shoalrt_export.training.recipe import Recipe
+
+WARM_UP = 0.02
+"""The share of a cosine schedule over which the rate rises."""
+
+
+def rate_factor(schedule: str, progress: float) -> float:
+    if schedule == "polynomial":
+        return (1 - progress) ** 0.9
+    if schedule == "cosine":
+        return min(1, 0.05 + progress / WARM_UP) * (1 + math.cos(math.pi * progress)) / 2
+    return 1
+
+
+class Optimiser:
+    """AdamW on `network`. `averaged` is the network to validate and to keep."""
+
+    def __init__(self, network: Network, recipe: Recipe) -> None:
+        self._network, self._recipe = network, recipe
+        self.averaged = copy.deepcopy(network).eval().requires_grad_(False)
+        self._trained = {n: p for n, p in network.named_parameters() if p.requires_grad}
+        groups: dict[tuple[bool, bool], list[Tensor]] = {}
+        for name, weight in self._trained.items():
+            groups.setdefault((name.startswith("encoder."), weight.ndim > 1), []).append(weight)
+        settings: list[dict[str, Any]] = [
+            {
+                "params": weights,
+                "peak": recipe.learning_rate * (recipe.encoder_rate if in_encoder else 1),
+                "weight_decay": recipe.weight_decay if is_matrix else 0,
+            }
+            for (in_encoder, is_matrix), weights in groups.items()
+        ]
+        self._adam = torch.optim.AdamW(settings, fused=True)
+        self._pairs = list(
+            zip(self.averaged.state_dict().values(), network.state_dict().values(), strict=True)
+        )
+
+    def step(self, loss: Tensor, progress: float, steps_done: int) -> None:
+        recipe = self._recipe
+        self._adam.zero_grad()
+        loss.backward()
+        if recipe.max_gradient_norm:
+            torch.nn.utils.clip_grad_norm_(self._trained.values(), recipe.max_gradient_norm)
+        for group in self._adam.param_groups:
+            group["lr"] = group["peak"] * rate_factor(recipe.schedule, progress)
+        self._adam.step()
+        decay = min(recipe.average, steps_done / (steps_done + 10))  # forgets the start quickly
+        for average, current in self._pairs:
+            if average.is_floating_point():
+                average.lerp_(current, 1 - decay)
+
+    def state(self) -> dict[str, Tensor]:
+        """All that `restore` needs besides the averaged weights."""
+        state = {f"weights/{name}": value for name, value in self._network.state_dict().items()}
+        for name, weight in self._trained.items():
+            state |= {f"{key}/{name}": value for key, value in self._adam.state[weight].items()}
+        return state
+
+    def restore(self, state: dict[str, Tensor]) -> None:
+        self._network.load_state_dict(
+            {n: state[f"weights/{n}"] for n in self._network.state_dict()}
+        )
+        for name, weight in self._trained.items():
+            if (step := state.get(f"step/{name}")) is not None:
+                # The fused update walks memory, so the moments need the weight's own strides.
+                self._adam.state[weight] = {"step": step.to(weight.device)} | {
+                    key: torch.empty_like(weight).copy_(state[f"{key}/{name}"])
+                    for key in ("exp_avg", "exp_avg_sq")
+                }

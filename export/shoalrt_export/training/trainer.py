@@ -1,0 +1,227 @@
+"""The training loop: budgeted in epochs or minutes, stopped early, and resumable."""
+
+import math
+import time
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import asdict, dataclass, fields, replace
+from pathlib import Path
+
+import safetensors.torch
+import torch
+from torch import Tensor, nn
+
+from shoalrt.bundle import Output, Training
+from shoalrt.errors import InputError, ShoalError
+from shoalrt_export.checkpoint import EXTRA, Checkpoint
+from shoalrt_export.data.sample import Sample
+from shoalrt_export.networks import Network
+from shoalrt_export.training.batches import Batch, Batches, Span, collate
+from shoalrt_export.training.losses import batch_loss
+from shoalrt_export.training.optimiser import Optimiser
+from shoalrt_export.training.recipe import Recipe
+
+MODEL_FILE = "model.safetensors"
+RESUME_FILE = "resume.safetensors"
+SAVE_EVERY_S = 60
+CUDA_LOADERS = 6
+MAY_CHANGE_ON_RESUME = {"epochs", "minutes", "patience", "mixed_precision"}
+
+
+@dataclass
+class Progress:
+    examples: int = 0
+    steps: int = 0
+    seconds: float = 0.0
+    share: float = 0.0
+    """How much of the budget is spent, from 0 to 1."""
+    loss: float = math.nan
+    """A running mean of the training loss."""
+    validation_loss: float = math.nan
+    best_loss: float = math.inf
+    stale_epochs: int = 0
+
+
+class Trainer:
+    """Trains `start` into `folder`, or goes on with the run that the folder holds.
+
+    `MODEL_FILE` keeps the weights with the lowest validation loss, or with no validation samples
+    the latest ones.
+    """
+
+    def __init__(
+        self,
+        start: Checkpoint,
+        samples: Sequence[Sample],
+        validation: Sequence[Sample],
+        recipe: Recipe,
+        folder: Path,
+        device: torch.device,
+    ) -> None:
+        self._samples, self._validation, self._recipe = samples, validation, recipe
+        self._folder, self._device = folder, device
+        self._size = start.network.config.width, start.network.config.height
+        self._mixed = recipe.mixed_precision and _has_fast_bfloat16(device)
+        self._network = _prepare(start, recipe, device)
+        self._optimiser = Optimiser(self._network, recipe)
+        self._training = Training(
+            data=Counter(sample.source for sample in dict.fromkeys(samples)),
+            recipe=recipe.model_dump(mode="json"),
+            started_from=start.training,
+        )
+        self._result = Checkpoint(self._optimiser.averaged, _taught(start, samples), self._training)
+        self.progress = Progress()
+        if (folder / RESUME_FILE).exists():
+            self._resume(folder / RESUME_FILE)
+        elif (folder / MODEL_FILE).exists():
+            raise InputError(f"{folder}: already holds a trained model. Choose another folder.")
+
+    def run(self) -> Iterator[Progress]:
+        """Train until the budget or the patience is spent, yielding after each step.
+
+        Closing the iterator saves the run.
+        """
+        progress, recipe = self.progress, self._recipe
+        if self._finished():
+            return
+        loaders = CUDA_LOADERS if self._device.type == "cuda" else 0
+        batches = Batches(self._samples, self._size, recipe, max(loaders, 1))
+        loader = torch.utils.data.DataLoader(
+            batches, None, sampler=self._spans(), num_workers=loaders
+        )
+        saved_at = ticked_at = time.monotonic()
+        for batch in loader:
+            epoch = progress.examples // len(self._samples)
+            self._step(batch)
+            now = time.monotonic()
+            progress.seconds += now - ticked_at
+            ticked_at = now
+            finished = self._finished()
+            if self._validation and (finished or progress.examples // len(self._samples) > epoch):
+                self._validate()
+                finished = self._finished()
+            if finished or now - saved_at > SAVE_EVERY_S:
+                self._save()
+                saved_at = now
+            try:
+                yield progress
+            except GeneratorExit:
+                self._save()
+                raise
+            if finished:
+                return
+
+    def _finished(self) -> bool:
+        progress, recipe = self.progress, self._recipe
+        by_epochs = progress.examples / (recipe.epochs * len(self._samples))
+        progress.share = min(
+            1, max(by_epochs, progress.seconds / 60 / (recipe.minutes or math.inf))
+        )
+        return progress.share == 1 or progress.stale_epochs >= (recipe.patience or math.inf)
+
+    def _spans(self) -> Iterator[Span]:
+        """Half-size crops first. Then whole frames, which is what PCSA and ACAF pool over in use."""
+        recipe, step = self._recipe, self._network.config.size_step
+        width, height = (math.ceil(side / 2 / step) * step for side in self._size)
+        place = self.progress.examples
+        while True:
+            count, size = recipe.batch, self._size
+            if self.progress.share < recipe.cropped:
+                size = width, height
+            elif recipe.cropped:
+                count = math.ceil(count / 4)
+            yield Span(range(place, place + count), size)
+            place += count
+
+    def _loss(self, network: Network, batch: Batch) -> Tensor:
+        batch = Batch(*(part.to(self._device) for part in batch))
+        with torch.autocast(self._device.type, torch.bfloat16, self._mixed):
+            outputs = network(batch.image)
+        return batch_loss(outputs, batch, self._recipe)
+
+    def _step(self, batch: Batch) -> None:
+        progress, loss = self.progress, self._loss(self._network, batch)
+        if not math.isfinite(value := loss.item()):
+            raise ShoalError("Training diverged. Start again with a lower learning_rate.")
+        self._optimiser.step(loss, progress.share, progress.steps)
+        progress.loss = value if progress.steps == 0 else 0.98 * progress.loss + 0.02 * value
+        progress.steps += 1
+        progress.examples += len(batch.image)
+
+    @torch.no_grad()
+    def _validate(self) -> None:
+        progress, total = self.progress, 0.0
+        for sample in self._validation:
+            batch = collate([sample.load().resized(*self._size)], self._recipe.max_sigma_px)
+            total += self._loss(self._optimiser.averaged, batch).item()
+        progress.validation_loss = total / len(self._validation)
+        progress.stale_epochs += 1
+        if progress.validation_loss < progress.best_loss:
+            progress.best_loss, progress.stale_epochs = progress.validation_loss, 0
+            self._save(best=True)
+
+    def _save(self, *, best: bool = False) -> None:
+        progress = self.progress
+        spent = {"examples": progress.examples, "minutes": round(progress.seconds / 60, 1)}
+        result = replace(self._result, training=self._training.model_copy(update=spent))
+        counters = {k: torch.tensor(v, dtype=torch.float64) for k, v in asdict(progress).items()}
+        extra = {
+            EXTRA + name: value for name, value in (self._optimiser.state() | counters).items()
+        }
+        result.save(self._folder / RESUME_FILE, result.network.state_dict() | extra)
+        if best or progress.best_loss == math.inf:
+            result.save(self._folder / MODEL_FILE)
+
+    def _resume(self, path: Path) -> None:
+        saved = Checkpoint.load(path)
+        theirs, ours = _identity(saved), _identity(self._result)
+        if changed := [key for key in ours if ours[key] != theirs.get(key)]:
+            raise InputError(
+                f"{self._folder}: holds a run with another {', '.join(changed)}. "
+                "Repeat its command to resume it, or choose another folder."
+            )
+        self._optimiser.averaged.load_state_dict(saved.network.state_dict())
+        state = {k.removeprefix(EXTRA): v for k, v in safetensors.torch.load_file(path).items()}
+        self._optimiser.restore(state)
+        for field in fields(self.progress):
+            kind = type(getattr(self.progress, field.name))
+            setattr(self.progress, field.name, kind(state[field.name].item()))
+
+
+def _identity(checkpoint: Checkpoint) -> dict[str, object]:
+    """What must stay the same for a run to be resumed."""
+    training = checkpoint.training or Training(data={})
+    recipe = {k: v for k, v in training.recipe.items() if k not in MAY_CHANGE_ON_RESUME}
+    return {"network": checkpoint.network.config, "data": training.data, **recipe}
+
+
+def _taught(start: Checkpoint, samples: Sequence[Sample]) -> tuple[Output, ...]:
+    """The heads that will have been trained."""
+    labelled: dict[Output, bool] = {
+        "mask": any(sample.read_mask is not None for sample in samples),
+        "density": any(sample.points is not None for sample in samples),
+    }
+    heads = [head for head in labelled if head in start.network.outputs]
+    if not any(labelled[head] for head in heads):
+        needed = "masks or polygons" if heads == ["mask"] else "points, boxes or polygons"
+        raise InputError(f"{start.network.architecture} needs {needed}, and the data has none.")
+    return tuple(h for h in heads if labelled[h] or (start.training and h in start.outputs))
+
+
+def _prepare(start: Checkpoint, recipe: Recipe, device: torch.device) -> Network:
+    network = start.network.train()
+    if recipe.initial_deviation and start.training is None:
+        for layer in network.modules():
+            if isinstance(layer, nn.Conv2d):
+                nn.init.normal_(layer.weight, std=recipe.initial_deviation)
+                if type(layer) is nn.Conv2d and layer.bias is not None:
+                    nn.init.zeros_(layer.bias)
+    for layer in network.early_layers() if recipe.freeze_early else []:
+        layer.eval().requires_grad_(False)
+    return network.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+
+
+def _has_fast_bfloat16(device: torch.device) -> bool:
+    if device.type == "cuda":
+        return torch.cuda.is_bf16_supported(including_emulation=False)
+    return torch.cpu._is_avx512_bf16_supported()

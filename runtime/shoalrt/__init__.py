@@ -1,0 +1,1 @@
+"""Segment and count fish in underwater video."""

@@ -1,0 +1,116 @@
+"""The bundle: a folder of ONNX graphs, their weights and a manifest. See docs/formats.md."""
+
+import hashlib
+import os
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from pydantic import BaseModel, Field, PositiveInt, ValidationError
+
+from shoalrt.errors import BundleError
+from shoalrt.validation import first_problem
+
+FORMAT = 1
+MANIFEST = "manifest.json"
+DEFAULT_MODEL = "edge"
+SHIPPED = Path(__file__).with_name("models")
+
+Output = Literal["mask", "density"]
+Precision = Literal["fp32", "fp16"]
+ModelName = str | os.PathLike[str]
+"""A shipped model's name, or a bundle's folder."""
+
+
+class File(BaseModel, frozen=True):
+    file: Annotated[str, Field(pattern=r"^\w[\w.-]*$")]
+    """A name inside the bundle's folder."""
+    sha256: str
+
+
+class Graph(File, frozen=True):
+    precision: Precision
+    plugins: tuple[str, ...] = ()
+    """The node types that need shoalrt's TensorRT plugins. Empty in a portable graph."""
+
+
+class Training(BaseModel, frozen=True):
+    """Where a model's weights came from."""
+
+    data: dict[str, int]
+    """Images trained on, by set."""
+    examples: int = 0
+    minutes: float = 0
+    recipe: dict[str, Any] = {}
+    started_from: "Training | None" = None
+
+
+class Manifest(BaseModel, frozen=True):
+    format: int = FORMAT
+    name: str
+    architecture: str
+    width: PositiveInt
+    height: PositiveInt
+    outputs: Annotated[tuple[Output, ...], Field(min_length=1)]
+    classes: Annotated[tuple[str, ...], Field(min_length=2, max_length=255)]
+    weights: File
+    graphs: tuple[Graph, ...]
+    trained: bool
+    training: Training | None = None
+    licences: dict[str, str] = {}
+    """Credit and licence, by data set or pretrained part."""
+    accuracy: dict[str, dict[str, float]] = {}
+    """Measured metrics, by validation set."""
+
+
+class _Versioned(BaseModel):
+    format: int
+
+
+@dataclass(frozen=True)
+class Bundle:
+    folder: Path
+    manifest: Manifest
+
+    @classmethod
+    def open(cls, model: ModelName) -> "Bundle":
+        """Open a shipped model by name, or a folder. `./edge` is a folder and `edge` is not."""
+        shipped = sorted(path.parent.name for path in SHIPPED.glob(f"*/{MANIFEST}"))
+        folder = SHIPPED / model if model in shipped else Path(model)
+        path = folder / MANIFEST
+        try:
+            text = path.read_text(encoding="utf-8-sig", errors="replace")
+            if (found := _Versioned.model_validate_json(text).format) > FORMAT:
+                raise BundleError(
+                    f"{folder}: bundle format {found} is newer than this shoalrt reads "
+                    f"({FORMAT}). Upgrade shoalrt."
+                )
+            return cls(folder.resolve(), Manifest.model_validate_json(text))
+        except OSError as error:
+            raise BundleError(
+                f"{model}: not a model ({MANIFEST}: {error.strerror}). Give a folder written by "
+                f"`shoalrt export`, or one of: {', '.join(shipped)}."
+            ) from error
+        except ValidationError as error:
+            raise BundleError(f"{path}: {first_problem(error)}. Export it again.") from error
+
+    def graph(self, precision: Precision, *, fused: bool = False) -> Graph:
+        """The portable graph, or with `fused` the one with plugin nodes if the model has any."""
+        graphs = [g for g in self.manifest.graphs if g.precision == precision]
+        graphs = [g for g in graphs if fused or not g.plugins]
+        if not graphs:
+            raise BundleError(f"{self.folder}: has no {precision} graph. Export it again.")
+        return max(graphs, key=lambda graph: len(graph.plugins))
+
+    def verified_path(self, entry: File) -> Path:
+        """The path of a file, once it and the weights that graphs point into match the manifest."""
+        for expected in {entry, self.manifest.weights}:
+            path = self.folder / expected.file
+            if not path.is_file() or sha256(path) != expected.sha256:
+                raise BundleError(f"{path}: missing or damaged. Copy or export the model again.")
+        return self.folder / entry.file
+
+
+def sha256(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
