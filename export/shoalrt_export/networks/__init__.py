@@ -4,11 +4,13 @@ from collections.abc import Callable
 from typing import Any
 
 from shoalrt_export.networks.base import Network, NetworkConfig
+from shoalrt_export.networks.dmsnet import DMSNet, DMSNetConfig
 from shoalrt_export.networks.edge import Edge, EdgeConfig
 from shoalrt_export.networks.hybrid import Hybrid, HybridConfig
 
 ARCHITECTURES: dict[str, tuple[Callable[[Any], Network], type[NetworkConfig]]] = {
     "edge": (Edge, EdgeConfig),
+    "dmsnet": (DMSNet, DMSNetConfig),
     "hybrid": (Hybrid, HybridConfig),
 }
 
