@@ -1,1 +1,37 @@
-"""Segment and count fish in underwater video."""
+"""Segment and count fish in underwater video.
+
+>>> with shoalrt.Pipeline() as pipeline:
+...     for result in pipeline.stream("dive.mp4"):
+...         print(result.frame.time_s, result.count)
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+from shoalrt.errors import BackendError, BundleError, InputError, OutputError, ShoalError
+
+if TYPE_CHECKING:
+    from shoalrt.frame import Frame
+    from shoalrt.pipeline import Pipeline
+    from shoalrt.result import Result
+    from shoalrt.stream import Stream
+
+__version__ = "0.1.0"
+__all__ = [
+    "BackendError",
+    "BundleError",
+    "Frame",
+    "InputError",
+    "OutputError",
+    "Pipeline",
+    "Result",
+    "ShoalError",
+    "Stream",
+]
+
+
+def __getattr__(name: str) -> object:
+    # Loaded on first use, so that `shoalrt --help` and the kernels' tests need none of it.
+    if name in __all__:
+        return getattr(import_module(f"shoalrt.{name.lower()}"), name)
+    raise AttributeError(f"module 'shoalrt' has no attribute {name!r}")

@@ -1,5 +1,6 @@
 """Writing a file so that no reader, and no crash, finds it half done."""
 
+import json
 import os
 from pathlib import Path
 
@@ -15,3 +16,8 @@ def write_atomically(path: Path, data: bytes) -> None:
         draft.replace(path)
     finally:
         draft.unlink(missing_ok=True)
+
+
+def write_json(path: Path, value: object) -> None:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    write_atomically(path, json.dumps(value, indent=2, allow_nan=False).encode() + b"\n")

@@ -80,7 +80,7 @@ class GroupedAxialAttention(nn.Module):
 
 
 class PCSA(nn.Sequential):
-    """[B, inputs, H, W] to [B, outputs, H, W]: channel attention, a mobile block, axial attention."""
+    """[B, inputs, H, W] to [B, outputs, H, W]: channel gate, mobile block, axial gates."""
 
     def __init__(self, inputs: int, outputs: int, expansion: int = 2) -> None:
         super().__init__(

@@ -7,11 +7,18 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from shoalrt.errors import ShoalError
 from shoalrt_export.networks import Network
 from shoalrt_export.training.recipe import Recipe
 
 WARM_UP = 0.02
 """The share of a cosine schedule over which the rate rises."""
+MAX_SKIPPED = 10
+"""Steps in a row whose gradients may be not finite, and dropped, before training gives up.
+
+oneDNN's bfloat16 convolutions give such a gradient now and then, from finite inputs.
+"""
+DIVERGED = "Training diverged. Start again with a lower learning_rate."
 
 
 def rate_factor(schedule: str, progress: float) -> float:
@@ -27,6 +34,7 @@ class Optimiser:
 
     def __init__(self, network: Network, recipe: Recipe) -> None:
         self._network, self._recipe = network, recipe
+        self._skipped = 0
         self.averaged = copy.deepcopy(network).eval().requires_grad_(False)
         self._trained = {n: p for n, p in network.named_parameters() if p.requires_grad}
         groups: dict[tuple[bool, bool], list[Tensor]] = {}
@@ -49,8 +57,13 @@ class Optimiser:
         recipe = self._recipe
         self._adam.zero_grad()
         loss.backward()
-        if recipe.max_gradient_norm:
-            torch.nn.utils.clip_grad_norm_(self._trained.values(), recipe.max_gradient_norm)
+        limit = recipe.max_gradient_norm or math.inf
+        if not torch.nn.utils.clip_grad_norm_(self._trained.values(), limit).isfinite():
+            self._skipped += 1
+            if self._skipped > MAX_SKIPPED:
+                raise ShoalError(DIVERGED)
+            return
+        self._skipped = 0
         for group in self._adam.param_groups:
             group["lr"] = group["peak"] * rate_factor(recipe.schedule, progress)
         self._adam.step()

@@ -18,7 +18,7 @@ from shoalrt_export.data.sample import Sample
 from shoalrt_export.networks import Network
 from shoalrt_export.training.batches import Batch, Batches, Span, collate
 from shoalrt_export.training.losses import batch_loss
-from shoalrt_export.training.optimiser import Optimiser
+from shoalrt_export.training.optimiser import DIVERGED, Optimiser
 from shoalrt_export.training.recipe import Recipe
 
 MODEL_FILE = "model.safetensors"
@@ -120,7 +120,7 @@ class Trainer:
         return progress.share == 1 or progress.stale_epochs >= (recipe.patience or math.inf)
 
     def _spans(self) -> Iterator[Span]:
-        """Half-size crops first. Then whole frames, which is what PCSA and ACAF pool over in use."""
+        """Half-size crops first. Then whole frames, as PCSA and ACAF pool over those in use."""
         recipe, step = self._recipe, self._network.config.size_step
         width, height = (math.ceil(side / 2 / step) * step for side in self._size)
         place = self.progress.examples
@@ -141,8 +141,8 @@ class Trainer:
 
     def _step(self, batch: Batch) -> None:
         progress, loss = self.progress, self._loss(self._network, batch)
-        if not math.isfinite(value := loss.item()):
-            raise ShoalError("Training diverged. Start again with a lower learning_rate.")
+        if not math.isfinite(value := loss.item()):  # batch statistics are spoilt by now
+            raise ShoalError(DIVERGED)
         self._optimiser.step(loss, progress.share, progress.steps)
         progress.loss = value if progress.steps == 0 else 0.98 * progress.loss + 0.02 * value
         progress.steps += 1

@@ -1,0 +1,108 @@
+"""Writes a bundle, once each of its graphs has been checked against PyTorch."""
+
+import copy
+import tempfile
+from collections.abc import Callable
+from pathlib import Path
+
+import onnx_ir as ir
+import torch
+
+from shoalrt.arrays import Image
+from shoalrt.backends.agreement import TOLERANCE, relative_error
+from shoalrt.backends.onnx_runtime import CpuSession
+from shoalrt.backends.session import Outputs
+from shoalrt.bundle import MANIFEST, Bundle, File, Graph, Manifest, Precision, sha256
+from shoalrt.demo import demo_picture
+from shoalrt.errors import BundleError, OutputError
+from shoalrt.files import write_json
+from shoalrt_export.checkpoint import Checkpoint
+from shoalrt_export.export.graph import plugins_of, to_onnx, trace
+from shoalrt_export.export.stepping import run_fused
+from shoalrt_export.export.weights import WEIGHTS_FILE, external_tensors, stored_tensors
+from shoalrt_export.networks import Network
+
+PRECISIONS: tuple[Precision, ...] = ("fp32", "fp16")
+
+Report = Callable[[str, float], None]
+"""Told each file's name and its relative error against PyTorch."""
+
+
+def write_bundle(
+    checkpoint: Checkpoint,
+    folder: Path,
+    *,
+    name: str | None = None,
+    licences: dict[str, str] | None = None,
+    report: Report = lambda file, error: None,
+) -> Bundle:
+    """Export into `folder`, which must be new or empty. It appears whole or not at all."""
+    folder = folder.resolve()
+    if folder.exists() and any(folder.iterdir()):
+        raise OutputError(f"{folder}: is not empty. Remove it, or choose another folder.")
+    folder.parent.mkdir(parents=True, exist_ok=True)
+    network = checkpoint.network
+    with tempfile.TemporaryDirectory(prefix=".shoalrt-", dir=folder.parent) as scratch:
+        draft = Path(scratch) / "bundle"
+        draft.mkdir()
+        graphs = _write_files(checkpoint, draft, report)
+        manifest = Manifest(
+            name=name or folder.name,
+            architecture=network.architecture,
+            width=network.config.width,
+            height=network.config.height,
+            outputs=checkpoint.outputs,
+            classes=network.config.classes,
+            weights=File(file=WEIGHTS_FILE, sha256=sha256(draft / WEIGHTS_FILE)),
+            graphs=tuple(graphs),
+            trained=checkpoint.training is not None,
+            training=checkpoint.training,
+            licences=licences or {},
+        )
+        write_json(draft / MANIFEST, manifest.model_dump(mode="json"))
+        folder.mkdir(exist_ok=True)
+        for path in sorted(draft.iterdir(), key=lambda path: path.name == MANIFEST):
+            path.rename(folder / path.name)
+    return Bundle(folder, manifest)
+
+
+def _write_files(checkpoint: Checkpoint, folder: Path, report: Report) -> list[Graph]:
+    network, outputs = copy.deepcopy(checkpoint.network).eval(), checkpoint.outputs
+    picture = demo_picture(network.config.width, network.config.height)
+
+    def check(file: str, found: Outputs, expected: Outputs, precision: Precision) -> None:
+        error = relative_error(found, {name: expected[name] for name in outputs})
+        if error > TOLERANCE[precision]:
+            raise BundleError(
+                f"{file} differs from PyTorch by {error:.1%}, so no bundle was written. "
+                "The weights may have diverged in training."
+            )
+        report(file, error)
+
+    unrounded = _run(network, picture)
+    tensors = stored_tensors(network)
+    checkpoint.save(folder / WEIGHTS_FILE, tensors)
+    network.load_state_dict(tensors)
+    expected = _run(network, picture)
+    check(WEIGHTS_FILE, expected, unrounded, "fp16")
+
+    shared, graphs = external_tensors(folder / WEIGHTS_FILE), []
+    for precision in PRECISIONS:
+        program = trace(network, outputs, precision)
+        can_fuse = any(getattr(n.target, "namespace", "") == "shoalrt" for n in program.graph.nodes)
+        for fused in (False, True) if precision == "fp16" and can_fuse else (False,):
+            path = folder / f"{precision}{'-fused' if fused else ''}.onnx"
+            model = to_onnx(program, outputs, shared, fused=fused)
+            ir.save(model, path)
+            found = run_fused(path, picture) if fused else CpuSession(path)(picture)
+            check(path.name, found, expected, precision)
+            plugins = plugins_of(model)
+            graphs.append(
+                Graph(file=path.name, sha256=sha256(path), precision=precision, plugins=plugins)
+            )
+    return graphs
+
+
+@torch.no_grad()
+def _run(network: Network, picture: Image) -> Outputs:
+    return {name: out.numpy() for name, out in network(torch.from_numpy(picture)[None]).items()}

@@ -1,0 +1,3 @@
+from shoalrt.cli import main
+
+main()

@@ -1,0 +1,54 @@
+"""The options that several commands share."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from shoalrt.backends import BACKENDS
+
+if TYPE_CHECKING:
+    from shoalrt.pipeline import Pipeline
+
+
+class _Positive(click.FloatRange):
+    name = "number"
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
+        if not math.isfinite(number := super().convert(value, param, ctx)):
+            self.fail(f"{value} is not a finite number.", param, ctx)
+        return number
+
+
+POSITIVE = _Positive(min=0, min_open=True)
+FOLDER = click.Path(file_okay=False, path_type=Path)
+FILE = click.Path(dir_okay=False, path_type=Path)
+
+models = click.option(
+    "--model",
+    "models",
+    multiple=True,
+    metavar="MODEL",
+    help="A shipped model (edge, the default, or hybrid) or a bundle's folder. "
+    "Give it twice for a segmenter and a counter.",
+)
+backend = click.option(
+    "--backend", type=click.Choice(["auto", *BACKENDS]), default="auto", help="What runs the model."
+)
+json_file = click.option("--json", "json_file", type=FILE, help="Also write the figures here.")
+
+
+def open_pipeline(models: Sequence[str], backend: str) -> Pipeline:
+    """Open a pipeline, and say what it runs on."""
+    from shoalrt.pipeline import Pipeline
+
+    pipeline = Pipeline(*models, backend=backend)
+    for name, reason in pipeline.passed_over.items():
+        click.echo(f"Not using {name}: {reason}", err=True)
+    device = pipeline.sessions[0].device
+    click.echo(f"Model {pipeline.name}, backend {pipeline.backend} ({device})", err=True)
+    return pipeline

@@ -1,0 +1,1 @@
+"""What `shoalrt run` writes for each recording. See docs/formats.md."""

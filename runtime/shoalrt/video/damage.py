@@ -1,0 +1,85 @@
+"""Decoding that goes on past damage, and keeps account of it."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+import av
+
+TS_PACKET_SIZES = (188, 192, 204)
+MISSING_END_S = 0.25
+"""How far short of its stated length a Matroska stream may end."""
+
+
+class SalvagingDecoder:
+    """Yields every frame that survives, with `opaque` true on those that cannot be trusted."""
+
+    def __init__(self, container: av.container.InputContainer, stream: av.VideoStream) -> None:
+        self._container, self._stream = container, stream
+        # With frame threads FFmpeg loses errors, and with slice threads H.264 flags no frames.
+        stream.codec_context.thread_type = (
+            "NONE" if stream.codec_context.name == "h264" else "SLICE"
+        )
+        self.corrupt = False
+        self._packets = 0
+        self._end_s = 0.0
+
+    def __iter__(self) -> Iterator[av.VideoFrame]:
+        concealing = False
+        for frame, suspect in self._decode():
+            self.corrupt |= frame.is_corrupt
+            concealing = frame.is_corrupt or (concealing and not frame.key_frame)
+            frame.opaque = suspect or concealing
+            yield frame
+
+    def _decode(self) -> Iterator[tuple[av.VideoFrame, bool]]:
+        broken = bad = False  # broken: from a bad packet until the next good keyframe
+        suspects: set[int | None] = set()  # by timestamp, as frames come out in another order
+        for packet in self._demux():
+            # A transport stream's parser can flag the packet before the one that lost data.
+            heals = packet is not None and packet.is_keyframe and not bad
+            try:
+                frames, bad = self._stream.decode(packet), bool(packet and packet.is_corrupt)
+            except av.FFmpegError:
+                frames, bad = [], True
+            self.corrupt |= bad
+            broken = bad or (broken and not heals)
+            if packet and broken:
+                suspects.add(packet.pts)
+            for frame in frames:
+                yield frame, broken if frame.pts is None else frame.pts in suspects
+                suspects.discard(frame.pts)
+
+    def _demux(self) -> Iterator[av.Packet | None]:
+        """The stream's packets, then None to drain the decoder."""
+        try:
+            for packet in self._container.demux(self._stream):
+                if packet.size:
+                    self._packets += 1
+                    end = ((packet.pts or 0) + (packet.duration or 0)) * (packet.time_base or 0)
+                    self._end_s = max(self._end_s, float(end))
+                    yield packet
+        except av.FFmpegError:
+            self.corrupt = True
+        yield None
+
+    def cut_short(self, path: Path) -> bool:
+        """Whether the file ended before its container said it would. Ask once it is read."""
+        kinds = self._container.format.name.split(",")
+        if "mpegts" in kinds:
+            return all(path.stat().st_size % size for size in TS_PACKET_SIZES)
+        if "matroska" in kinds:
+            # The container's own duration would also cover a longer sound track.
+            stated_s = _seconds(self._stream.metadata.get("DURATION", ""))
+            return self._end_s < stated_s - MISSING_END_S
+        if "avi" in kinds:  # it counts dropped frames too, which have a time but no packet
+            return self._end_s < (self._stream.frames - 1) * (self._stream.time_base or 0)
+        # Packets and not frames: a trimmed clip decodes to fewer frames than it holds.
+        return self._packets < self._stream.frames
+
+
+def _seconds(clock: str) -> float:
+    try:
+        hours, minutes, seconds = map(float, clock.split(":"))
+    except ValueError:
+        return 0
+    return 3600 * hours + 60 * minutes + seconds
