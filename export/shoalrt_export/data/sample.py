@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Literal
 
 import cv2
 import numpy as np
@@ -14,10 +15,12 @@ from shoalrt.resize import resize
 IGNORE = 255
 """The class id of pixels that count in no loss and no metric."""
 
+Subset = Literal["train", "val", "test"]
+
 
 @dataclass(frozen=True)
 class Example:
-    """An upright picture and its labels. None means unlabelled, which is not the same as no fish."""
+    """An upright picture and its labels. None means unlabelled, which does not mean no fish."""
 
     image: Image
     mask: Mask | None
@@ -42,10 +45,15 @@ class Sample:
     """The name of the set that it belongs to."""
     read_mask: Callable[[], Mask] | None
     points: Floats | None
+    subset: Subset | None = None
+    """Where the set's own split puts it, if the set states one."""
+    read_embedded: Callable[[], bytes] | None = None
+    """For a picture that is stored inside its label file, which `image_path` then names."""
 
     def load(self) -> Example:
         mask = None if self.read_mask is None else self.read_mask()
-        return Example(read_image(self.image_path), mask, self.points)
+        encoded = None if self.read_embedded is None else self.read_embedded()
+        return Example(read_image(self.image_path, encoded), mask, self.points)
 
 
 @dataclass(frozen=True)
@@ -55,9 +63,13 @@ class Dataset:
     """Names by class id. The first is the background."""
 
 
-def read_image(path: Path) -> Image:
-    """Read a picture as RGB, turned upright by its EXIF orientation."""
-    data = np.fromfile(path, np.uint8)  # OpenCV cannot open every path on Windows
+def read_image(path: Path, encoded: bytes | None = None) -> Image:
+    """Read a picture as RGB, turned upright by its EXIF orientation.
+
+    `encoded` stands in for the file's contents.
+    """
+    # OpenCV cannot open every path on Windows.
+    data = np.frombuffer(path.read_bytes() if encoded is None else encoded, np.uint8)
     image = cv2.imdecode(data, cv2.IMREAD_COLOR_RGB) if data.size else None
     if image is None:
         raise InputError(f"{path}: not a readable image. Replace or remove it.")
