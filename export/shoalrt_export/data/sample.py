@@ -28,7 +28,7 @@ class Example:
     """[N, 2] x and y of each fish, in pixels from the picture's top left corner."""
 
     def resized(self, width: int, height: int) -> "Example":
-        scale = np.float32([width / self.image.shape[1], height / self.image.shape[0]])
+        scale = np.array([width / self.image.shape[1], height / self.image.shape[0]], np.float32)
         mask = self.mask
         if mask is not None:
             mask = cv2.resize(mask, (width, height), interpolation=cv2.INTER_NEAREST_EXACT)

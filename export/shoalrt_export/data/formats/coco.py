@@ -5,10 +5,10 @@ from collections import defaultdict
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
 
 import numpy as np
-from pydantic import BaseModel, FiniteFloat, NonNegativeInt, PositiveInt
+from pydantic import BaseModel, Field, FiniteFloat, NonNegativeInt, PositiveInt
 
 from shoalrt_export.data.formats.classes import FISH
 from shoalrt_export.data.formats.files import Fault, Finder, blame, first_subset, subfolders
@@ -20,40 +20,39 @@ from shoalrt_export.data.formats.shapes import Shape
 from shoalrt_export.data.names import fold, subset_named
 from shoalrt_export.data.sample import Subset
 
+_Id = Annotated[int | str, Field(union_mode="left_to_right")]
+"""A number where it can be one, because some files write 7 in one place and "7" in another."""
 
-class _Record(BaseModel, coerce_numbers_to_str=True):
-    """Ids are text, because some files write 7 in one place and "7" in another."""
 
-
-class _Image(_Record):
-    id: str
+class _Image(BaseModel):
+    id: _Id
     file_name: str
     width: int | None = None
     height: int | None = None
 
 
-class _Category(_Record):
-    id: str
+class _Category(BaseModel, coerce_numbers_to_str=True):
+    id: _Id
     name: str
 
 
-class _Link(_Record, extra="allow"):
-    image_id: str
+class _Link(BaseModel, extra="allow"):
+    image_id: _Id
 
 
-class _File(_Record):
+class _File(BaseModel):
     images: list[_Image]
     annotations: list[_Link]
     categories: list[_Category] = []
 
 
-class _Runs(_Record, coerce_numbers_to_str=False):
+class _Runs(BaseModel):
     size: tuple[PositiveInt, PositiveInt]
     counts: list[NonNegativeInt] | str
 
 
-class _Annotation(_Record):
-    category_id: str | None = None
+class _Annotation(BaseModel):
+    category_id: _Id | None = None
     segmentation: list[list[FiniteFloat]] | list[FiniteFloat] | _Runs | None = None
     bbox: list[FiniteFloat] | None = None
     keypoints: list[FiniteFloat] | None = None
@@ -68,7 +67,7 @@ def is_coco(document: Any) -> bool:
 def read_set(path: Path, document: Any) -> list[Entry]:
     with blame(path):
         file = _File.model_validate(document)
-        links: dict[str, list[_Link]] = defaultdict(list)
+        links: dict[_Id, list[_Link]] = defaultdict(list)
         for link in file.annotations:
             links[link.image_id].append(link)
         ids = {image.id for image in file.images}
@@ -76,7 +75,9 @@ def read_set(path: Path, document: Any) -> list[Entry]:
         if len(ids) < len(file.images) or len(names) < len(file.categories):
             raise Fault("two images or two categories share an id. Give each its own.")
         if strays := links.keys() - ids:
-            raise Fault(f"no image has the id {min(strays)}. List it, or remove its annotations.")
+            raise Fault(
+                f"no image has the id {min(strays, key=str)}. List it, or remove its annotations."
+            )
     subset = first_subset(reversed(re.split(r"[\W_]+", path.stem)))
     # Label Studio shows pictures upright, yet states their size as stored.
     upright_only = "Label Studio" in str(document.get("info"))
@@ -88,8 +89,10 @@ def read_set(path: Path, document: Any) -> list[Entry]:
         with blame(f"{path} ({image.file_name})"):
             annotations = [_Annotation.model_validate(link.model_extra) for link in links[image.id]]
             for runs in (each.segmentation for each in annotations):
-                if isinstance(runs, _Runs) and runs.size[::-1] != (size := size or runs.size[::-1]):
-                    raise Fault(f"a mask is not {size[0]}x{size[1]} like its image. Export again.")
+                if isinstance(runs, _Runs):
+                    size = size or runs.size[::-1]
+                    if size != runs.size[::-1]:
+                        raise Fault(f"a mask is not {size[0]}x{size[1]} like its image. Redraw it.")
             shapes = [shape for each in annotations for shape in _convert(each, names)]
         return Labels(picture, path, shapes, size, upright_only, subset=subset)
 
@@ -110,10 +113,10 @@ def _picture_folders(path: Path, subset: Subset | None) -> list[Path]:
     return [*own, path.parent, *usual, root]
 
 
-def _convert(annotation: _Annotation, names: dict[str, str]) -> list[Shape]:
+def _convert(annotation: _Annotation, names: dict[Any, str]) -> list[Shape]:
     if names and annotation.category_id not in names:
         raise Fault(f"no category has the id {annotation.category_id}. List it under categories.")
-    name = names.get(annotation.category_id or "", "").strip() or FISH
+    name = names.get(annotation.category_id, "").strip() or FISH
     shapes = _outlines(annotation, name) or [_marker(annotation, name)]
     # CVAT sets iscrowd on every shape drawn with a brush, and is known by this attribute.
     from_cvat = isinstance(annotation.attributes, dict) and "occluded" in annotation.attributes

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import TypeVar
 
 from shoalrt.errors import InputError
-from shoalrt_export.data.formats.classes import IGNORED, class_id, classes_of
+from shoalrt_export.data.formats.classes import IGNORED, class_id, classes_of, is_fish
 from shoalrt_export.data.formats.discovery import Part, find_parts, name_sets
 from shoalrt_export.data.formats.frames import Frame, check_frame
 from shoalrt_export.data.formats.masks import Survey
@@ -80,7 +80,8 @@ def _check_part(part: Part, problems: list[str]) -> list[Frame]:
                 f"{first.labels.origin.name}. Keep one of the two."
             )
     survey = Survey.of([frame.codes for frame in frames])
-    outlined = any(frame.layers for frame in frames)
+    drawings = [frame.layers for frame in frames]
+    outlined = None not in drawings or any(is_fish(n) for each in drawings for _, n in each or [])
     frames = _attempt_all((partial(f.in_set, survey, outlined=outlined) for f in frames), found)
     problems += found
     return frames

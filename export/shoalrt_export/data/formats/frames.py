@@ -31,6 +31,8 @@ class Labels:
     """Whether to refuse a `size` that fits the picture only before its EXIF rotation."""
     relative: bool = False
     """Whether coordinates are shares of the width and height."""
+    counts_only: bool = False
+    """Whether `origin` is of a kind that cannot hold outlines."""
     mask: Path | None = None
     legend: Legend = field(default_factory=Legend)
     subset: Subset | None = None
@@ -66,7 +68,7 @@ class Frame:
     def in_set(self, survey: Survey, *, outlined: bool) -> "Frame":
         """Settle what one frame cannot tell, from the masks and outlines of its whole set."""
         if self.labels.mask is None:
-            # An empty frame has an empty mask only where fish would have been outlined.
+            # An empty frame has an empty mask only where fish would have had outlines.
             return self if outlined else replace(self, layers=None)
         with blame(self.labels.mask):
             return replace(self, code_names=self.labels.legend.explain(self.codes, survey))
@@ -104,7 +106,7 @@ def check_frame(entry: Entry) -> Frame | None:
             frame,
             canvas=canvas,
             points=None if points is None else canvas.upright_points(points),
-            layers=layers,
+            layers=None if labels.counts_only else layers,
             shape_names=list(dict.fromkeys(shape.name for shape in labels.shapes if shape.name)),
         )
     if labels.mask is not None:

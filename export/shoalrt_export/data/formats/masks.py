@@ -21,7 +21,9 @@ Codes = NDArray[Any]
 """H x W integers: indices or grey levels as they are, and colours as `colour_code` packs them."""
 
 _COLOUR = 1 << 24
-_LABELMAP_LINE = re.compile(r"([^:]+):\s*(?:(\d{1,3})\s*,\s*(\d{1,3})\s*,\s*(\d{1,3}))?\s*(:.*)?")
+_LABELMAP_LINE = re.compile(
+    r"([^:,][^:]*):\s*(?:(\d{1,3})\s*,\s*(\d{1,3})\s*,\s*(\d{1,3}))?\s*(:.*)?"
+)
 
 
 def colour_code(red: Any, green: Any, blue: Any) -> Any:
@@ -106,8 +108,10 @@ def read_legend(folder: Path, *, one_class: bool) -> Legend:
     if path is None:
         return Legend(one_class=one_class)
     names, colours = [], {}
-    for number, line in read_lines(path):
-        if ":" in line and path.stem.lower() == "labelmap":
+    lines = read_lines(path)
+    has_fields = path.stem.lower() == "labelmap" and any(":" in line for _, line in lines)
+    for number, line in lines:
+        if has_fields:
             if not (match := _LABELMAP_LINE.fullmatch(line)):
                 raise InputError(f"{path}: line {number} is not like fish:128,0,0::. Correct it.")
             line = match[1]

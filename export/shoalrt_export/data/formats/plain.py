@@ -51,7 +51,13 @@ def recognise(folder: Path) -> list[Entry] | None:
                 ]
         subset = first_subset(key.split("/")[:-1])
         return Labels(
-            pictures[key], origin, shapes, mask=masks.get(key), legend=legend, subset=subset
+            pictures[key],
+            origin,
+            shapes,
+            mask=masks.get(key),
+            legend=legend,
+            subset=subset,
+            counts_only=True,
         )
 
     return pair(pictures, masks | origins, read)
@@ -61,4 +67,8 @@ def _read_table(path: Path | None) -> dict[str, Any]:
     table = {} if path is None else read_json(path)
     if not isinstance(table, dict):
         raise InputError(f'{path}: not a table of pictures. Write it as {{"name": [[...], ...]}}.')
-    return {key_of(name): rows for name, rows in table.items() if rows is not None}
+    names: dict[str, str] = {}
+    for name in table:
+        if (first := names.setdefault(key_of(name), name)) != name:
+            raise InputError(f"{path}: {first!r} and {name!r} are one picture. Keep one of them.")
+    return {key: table[name] for key, name in names.items() if table[name] is not None}

@@ -94,7 +94,8 @@ def _read_boxes(picture: Path, path: Path) -> Labels:
             for each in root.findall("object")
         ]
         width, height = (round(_number(root, f"size/{side}", "0")) for side in ("width", "height"))
-    return Labels(picture, path, shapes, (width, height) if width and height else None)
+    size = (width, height) if width and height else None
+    return Labels(picture, path, shapes, size, counts_only=True)
 
 
 def _corners(element: ElementTree.Element) -> np.ndarray:

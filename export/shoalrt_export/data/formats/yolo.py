@@ -99,7 +99,8 @@ def _read_yaml(path: Path) -> dict[str, Any]:
             # This loader leaves every value as text, so a class called "no" or "007" stays that.
             document = yaml.load(path.read_bytes(), yaml.BaseLoader)
         except yaml.YAMLError as error:
-            raise Fault(f"not valid YAML ({' '.join(str(error).split())}). Correct it.") from None
+            cause = " ".join(str(error).replace('in "<byte string>",', "at").split())
+            raise Fault(f"not valid YAML ({cause}). Correct it.") from None
     return {fold(k): v for k, v in document.items()} if isinstance(document, dict) else {}
 
 
@@ -156,7 +157,8 @@ def _entries(origin: Path, pictures: Pictures, settings: _Settings) -> list[Entr
 
 def _convert(line: str, names: Mapping[int, str], posed: bool) -> Shape:
     index, *values = map(parse_number, line.partition("#")[0].split())
-    if index not in names:
+    name = names.get(int(index), "").strip() if index.is_integer() else ""
+    if not name:
         raise Fault(f"class {index:g} has no name. List it in data.yaml or classes.txt.")
     # A fifth number is a detector's confidence.
     is_box = len(values) in (4, 5) or (posed and len(values) > 4)
@@ -171,5 +173,5 @@ def _convert(line: str, names: Mapping[int, str], posed: bool) -> Shape:
             f"{xy.max():g} is not between 0 and 1. Divide by the picture's width or height."
         )
     if is_box:
-        return Shape("box", names[int(index)], np.array([xy[0] - xy[1] / 2, xy[0] + xy[1] / 2]))
-    return Shape("outline", names[int(index)], xy)
+        return Shape("box", name, np.array([xy[0] - xy[1] / 2, xy[0] + xy[1] / 2]))
+    return Shape("outline", name, xy)
