@@ -61,6 +61,20 @@ KERNELS: dict[str, Kernel] = {
         ((0,), (1,), (2,), (3,)),
         attributes=("grid",),
     ),
+    "AggregatedAttention": Kernel(
+        (
+            "query",
+            "key_value",
+            "pooled_key_value",
+            "query_embedding",
+            "temperature",
+            "window_bias",
+            "pooled_bias",
+            "window_tokens",
+            "window_token_bias",
+        ),
+        ((0,), (1,), (2,), (3,)),
+    ),
 }
 """Every fused operation, by the `op_type` of its node in a fused graph."""
 
