@@ -59,3 +59,65 @@ def cli():
         return done
 
     return run
+
+
+@pytest.fixture(scope="session")
+def labelled(tmp_path_factory):
+    """A set of 24 small simulated scenes, with masks and points."""
+    import json
+
+    import cv2
+    import numpy as np
+
+    from shoalrt_export.simulator.bodies import procedural_body
+    from shoalrt_export.simulator.school import simulate
+
+    folder = tmp_path_factory.mktemp("data") / "scenes"
+    rng, points = np.random.default_rng(0), {}
+    bodies = [procedural_body(rng) for _ in range(8)]
+    for number in range(24):
+        scene, name = simulate(bodies, 256, 160, rng), f"dive{number // 3}_{number:06}"
+        points[name] = scene.points.tolist()
+        for kind, array in (("images", scene.image[..., ::-1]), ("masks", scene.mask * 255)):
+            (folder / kind).mkdir(parents=True, exist_ok=True)
+            cv2.imwrite(str(folder / kind / f"{name}.png"), array)
+    (folder / "points.json").write_text(json.dumps(points))
+    return folder
+
+
+@pytest.fixture(scope="session")
+def narrow():
+    """The options of `shoalrt train` for a small network of each of the papers' architectures."""
+    settings = {
+        "dmsnet": "width=128 height=96 encoder_widths=24,24,48,48 encoder_depths=1,1,1,1 "
+        "encoder_heads=1,1,2,2 channels=32 heads=2 agent_grid=3",
+        "hybrid": "width=128 height=96 back_end=16,16",
+    }
+    return {
+        name: ["--arch", name, *(f"--set={setting}" for setting in text.split())]
+        for name, text in settings.items()
+    }
+
+
+@pytest.fixture(scope="session")
+def narrow_dmsnet(_briefly_trained):
+    return _briefly_trained("dmsnet")
+
+
+@pytest.fixture(scope="session")
+def narrow_hybrid(_briefly_trained):
+    return _briefly_trained("hybrid")
+
+
+@pytest.fixture(scope="session")
+def _briefly_trained(cli, labelled, narrow, tmp_path_factory):
+    """Takes a narrow network through `train` and `export`, and returns its `Bundle`."""
+    from shoalrt.bundle import Bundle
+
+    def make(architecture):
+        run = tmp_path_factory.mktemp(architecture)
+        cli("train", labelled, "-o", run, *narrow[architecture], "--recipe=edge", "--epochs=4")
+        cli("export", run, "-o", run / architecture)
+        return Bundle.open(run / architecture)
+
+    return make

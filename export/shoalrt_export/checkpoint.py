@@ -1,7 +1,7 @@
 """Checkpoints: a network's tensors and its description in one safetensors file, with no pickles."""
 
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -10,7 +10,7 @@ from pydantic import BaseModel, ValidationError
 from safetensors import SafetensorError, safe_open
 from torch import Tensor
 
-from shoalrt.bundle import Bundle, Output, Training
+from shoalrt.bundle import Bundle, Output, Training, shipped_models
 from shoalrt.errors import BundleError
 from shoalrt.files import write_atomically
 from shoalrt.validation import first_problem
@@ -18,6 +18,8 @@ from shoalrt_export.networks import ARCHITECTURES, Network, build
 
 FORMAT = 1
 METADATA_KEY = "shoalrt"
+MODEL_FILE = "model.safetensors"
+"""In a training run's folder."""
 EXTRA = "extra/"
 """The prefix of tensors that are not the network's, such as an optimiser's state."""
 
@@ -28,6 +30,7 @@ class _Description(BaseModel):
     config: dict[str, Any]
     outputs: tuple[Output, ...]
     training: Training | None
+    licences: dict[str, str] = {}
 
 
 @dataclass
@@ -37,6 +40,8 @@ class Checkpoint:
     """The heads that can be used: those that had labels, or all of an untrained network's."""
     training: Training | None
     """None if it is untrained."""
+    licences: dict[str, str] = field(default_factory=dict)
+    """Credit and licence, by data set. Models trained from this one inherit them."""
 
     def save(self, path: Path, tensors: Mapping[str, Tensor] | None = None) -> None:
         """Write the network's own tensors, or `tensors` in their place."""
@@ -46,6 +51,7 @@ class Checkpoint:
             config=asdict(self.network.config),
             outputs=self.outputs,
             training=self.training,
+            licences=self.licences,
         )
         tensors = self.network.state_dict() if tensors is None else tensors
         packed = {name: tensor.detach().cpu().contiguous() for name, tensor in tensors.items()}
@@ -54,9 +60,9 @@ class Checkpoint:
 
     @classmethod
     def load(cls, model: str | Path) -> "Checkpoint":
-        """Read a checkpoint file, or the weights of a bundle or a shipped model."""
-        path = Path(model)
-        if not path.is_file():
+        """Read a shipped model's name, a checkpoint file, a training run's folder or a bundle."""
+        path = Path(model) / MODEL_FILE if Path(model, MODEL_FILE).is_file() else Path(model)
+        if model in shipped_models() or not path.is_file():
             bundle = Bundle.open(model)
             path = bundle.verified_path(bundle.manifest.weights)
         description, tensors = _read(path)
@@ -68,7 +74,7 @@ class Checkpoint:
             network.load_state_dict(tensors)
         except (TypeError, ValueError, RuntimeError) as error:
             raise BundleError(f"{path}: its tensors do not fit the network it names.") from error
-        return cls(network.eval(), description.outputs, description.training)
+        return cls(network.eval(), description.outputs, description.training, description.licences)
 
 
 def _read(path: Path) -> tuple[_Description, dict[str, Tensor]]:

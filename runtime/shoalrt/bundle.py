@@ -9,6 +9,7 @@ from typing import Annotated, Any, Literal
 from pydantic import BaseModel, Field, PositiveInt, ValidationError
 
 from shoalrt.errors import BundleError
+from shoalrt.files import write_json
 from shoalrt.validation import first_problem
 
 FORMAT = 1
@@ -59,7 +60,7 @@ class Manifest(BaseModel, frozen=True):
     training: Training | None = None
     licences: dict[str, str] = {}
     """Credit and licence, by data set or pretrained part."""
-    accuracy: dict[str, dict[str, float]] = {}
+    accuracy: dict[str, dict[str, float | None]] = {}
     """Measured metrics, by validation set."""
 
 
@@ -75,7 +76,7 @@ class Bundle:
     @classmethod
     def open(cls, model: ModelName) -> "Bundle":
         """Open a shipped model by name, or a folder. `./edge` is a folder and `edge` is not."""
-        shipped = sorted(path.parent.name for path in SHIPPED.glob(f"*/{MANIFEST}"))
+        shipped = shipped_models()
         folder = SHIPPED / model if model in shipped else Path(model)
         path = folder / MANIFEST
         try:
@@ -109,6 +110,16 @@ class Bundle:
             if not path.is_file() or sha256(path) != expected.sha256:
                 raise BundleError(f"{path}: missing or damaged. Copy or export the model again.")
         return self.folder / entry.file
+
+    def record_accuracy(self, accuracy: dict[str, dict[str, float | None]]) -> None:
+        """Store metrics in the manifest, beside those that it has for other sets."""
+        manifest = self.manifest.model_dump(mode="json")
+        manifest["accuracy"] |= accuracy
+        write_json(self.folder / MANIFEST, manifest)
+
+
+def shipped_models() -> list[str]:
+    return sorted(path.parent.name for path in SHIPPED.glob(f"*/{MANIFEST}"))
 
 
 def sha256(path: Path) -> str:

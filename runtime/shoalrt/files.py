@@ -1,8 +1,13 @@
-"""Writing a file so that no reader, and no crash, finds it half done."""
+"""Writing results so that none is found half done, and no earlier one is lost."""
 
 import json
 import os
+from contextlib import suppress
+from itertools import count
 from pathlib import Path
+
+MAX_NAME = 60
+"""Characters: at four bytes each, the longest name that every file system takes."""
 
 
 def write_atomically(path: Path, data: bytes) -> None:
@@ -21,3 +26,15 @@ def write_atomically(path: Path, data: bytes) -> None:
 def write_json(path: Path, value: object) -> None:
     path.parent.mkdir(parents=True, exist_ok=True)
     write_atomically(path, json.dumps(value, indent=2, allow_nan=False).encode() + b"\n")
+
+
+def new_folder(output: Path, stem: str) -> Path:
+    """A folder that did not exist, so that no two runs and no two recordings ever share one."""
+    output.mkdir(parents=True, exist_ok=True)
+    name = stem[:MAX_NAME].strip(". ") or "recording"
+    for attempt in count(1):
+        folder = output / (name if attempt == 1 else f"{name}-{attempt}")
+        with suppress(FileExistsError):
+            folder.mkdir()
+            break
+    return folder

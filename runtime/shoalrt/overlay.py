@@ -11,7 +11,7 @@ from shoalrt.result import Result, class_ids
 LONG_SIDE, SHORT_SIDE = 1280, 720
 """Encoding 1080p would take longer than the analysis."""
 OUTLINES = ((255, 220, 0), (255, 90, 200), (0, 230, 255), (255, 140, 40), (150, 255, 90))
-HEAT = np.float32([255, 40, 20])
+HEAT = np.array([255, 40, 20], np.float32)
 HALF_HEAT = 0.06
 """The fish per cell at which the heat is half its strongest."""
 FONT = cv2.FONT_HERSHEY_SIMPLEX

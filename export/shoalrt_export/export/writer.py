@@ -33,7 +33,6 @@ def write_bundle(
     folder: Path,
     *,
     name: str | None = None,
-    licences: dict[str, str] | None = None,
     report: Report = lambda file, error: None,
 ) -> Bundle:
     """Export into `folder`, which must be new or empty. It appears whole or not at all."""
@@ -57,7 +56,7 @@ def write_bundle(
             graphs=tuple(graphs),
             trained=checkpoint.training is not None,
             training=checkpoint.training,
-            licences=licences or {},
+            licences=checkpoint.licences,
         )
         write_json(draft / MANIFEST, manifest.model_dump(mode="json"))
         folder.mkdir(exist_ok=True)

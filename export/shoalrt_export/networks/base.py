@@ -1,7 +1,7 @@
 """What training and export need of every network."""
 
 from dataclasses import dataclass
-from typing import ClassVar
+from typing import ClassVar, Literal
 
 from torch import Tensor, nn
 from torch.nn import functional as F
@@ -41,7 +41,7 @@ class Network(nn.Module):
     """Maps [B, H, W, 3] uint8 RGB to `Outputs`. Pretrained layers live under `encoder`."""
 
     architecture: ClassVar[str]
-    outputs: ClassVar[tuple[str, ...]]
+    outputs: ClassVar[tuple[Literal["mask", "density"], ...]]
 
     def __init__(self, config: NetworkConfig) -> None:
         super().__init__()

@@ -59,7 +59,7 @@ def procedural_body(rng: Generator) -> Body:
     flank = np.exp(-(((down - rng.uniform(-0.2, 0.6)) / rng.uniform(0.25, 0.8)) ** 2))
     glint = np.exp(-(((x - rng.uniform(0.05, 0.6)) / rng.uniform(0.12, 0.7)) ** 2))
     shade = 0.5 + rng.uniform(0, 0.25) * (down + 1) + rng.uniform(0.2, 1.5) * flank * glint
-    grain = rng.integers(4, 50), rng.integers(3, 16)
+    grain = int(rng.integers(4, 50)), int(rng.integers(3, 16))
     shade *= 1 + rng.uniform(0, 0.12) * smooth_noise(LENGTH_PX, 2 * rows + 1, *grain, rng)
     shade *= 1 - 0.25 * np.exp(-(((x - 0.2 + 0.04 * down**2) / 0.008) ** 2))  # gill cover
     shade *= 1 - rng.uniform(0.2, 0.7) * _inside(0.012 - np.hypot(x - 0.07, y + 0.12 * depth))

@@ -8,7 +8,7 @@ from numpy.random import Generator
 
 from shoalrt.arrays import Floats
 
-WATERS = np.float32(
+WATERS = np.array(
     [
         (20, 110, 150),
         (45, 130, 145),
@@ -18,7 +18,8 @@ WATERS = np.float32(
         (25, 70, 130),
         (95, 115, 70),
         (110, 150, 150),
-    ]
+    ],
+    np.float32,
 )
 
 
@@ -46,7 +47,7 @@ def add_structures(picture: Floats, rng: Generator) -> None:
     if rng.random() < 0.2:
         light += rng.uniform(-0.6, 0.5) * _ropes(width, height, rng)
     if rng.random() < 0.15:
-        shafts = smooth_noise(width, height, rng.integers(6, 30), 1, rng)
+        shafts = smooth_noise(width, height, int(rng.integers(6, 30)), 1, rng)
         light += rng.uniform(0.03, 0.15) * _slanted(shafts, rng.normal(0, 20), rng)
     if rng.random() < 0.3:
         cell = math.exp(rng.uniform(1.2, 4))

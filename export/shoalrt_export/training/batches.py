@@ -1,6 +1,7 @@
 """The stream of training examples. Each depends only on the seed and its place in the stream."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -10,6 +11,7 @@ from torch import Tensor
 from shoalrt_export.data.augment import AUGMENTATIONS, Size
 from shoalrt_export.data.density import density_map
 from shoalrt_export.data.sample import IGNORE, Example, Sample
+from shoalrt_export.networks import NetworkConfig
 from shoalrt_export.simulator.bodies import Body, cut_out_bodies, procedural_body
 from shoalrt_export.simulator.school import simulate
 from shoalrt_export.training.recipe import Recipe
@@ -55,11 +57,14 @@ def collate(examples: Sequence[Example], max_sigma_px: float) -> Batch:
 class Batches(torch.utils.data.Dataset[Batch]):
     """Shuffled and augmented samples, mixed with simulated scenes."""
 
-    def __init__(self, samples: Sequence[Sample], size: Size, recipe: Recipe, copies: int) -> None:
+    def __init__(
+        self, samples: Sequence[Sample], config: NetworkConfig, recipe: Recipe, copies: int
+    ) -> None:
         """`copies` is the number of processes that share the memory for decoded images."""
-        self._samples, self._size, self._recipe = samples, size, recipe
+        self._samples, self._recipe = samples, recipe
+        self._size, self._species = (config.width, config.height), len(config.classes) - 1
         self._cache: dict[Sample, Example] = {}
-        self._capacity = CACHE_BYTES // copies // (4 * size[0] * size[1])
+        self._capacity = CACHE_BYTES // copies // (4 * config.width * config.height)
         self._body_kinds: list[list[Body]] = []
         self._fishless: list[Sample] = []
         if recipe.simulated:
@@ -80,7 +85,9 @@ class Batches(torch.utils.data.Dataset[Batch]):
         if self._fishless and rng.random() < 0.35:
             fishless = self._load(self._fishless[rng.integers(len(self._fishless))])
             scenery = augment(fishless, size, rng).image.astype(np.float32)
-        return simulate(self._body_kinds[rng.integers(len(self._body_kinds))], *size, rng, scenery)
+        scene = simulate(self._body_kinds[rng.integers(len(self._body_kinds))], *size, rng, scenery)
+        # A simulated fish is of no species, so with several it can teach only the count.
+        return scene if self._species == 1 else replace(scene, mask=None)
 
     def _load(self, sample: Sample) -> Example:
         example = self._cache.get(sample) or sample.load().resized(*self._size)

@@ -43,7 +43,8 @@ def mask_loss(scores: Tensor, mask: Tensor, *, dice: bool) -> Tensor:
 
 
 def squared_loss(density: Tensor, truth: Tensor) -> Tensor:
-    return (density - truth).square().mean(1)
+    """Summed over the map. A mean trains the same under Adam, until it sinks below epsilon."""
+    return (density - truth).square().sum(1)
 
 
 def poisson_loss(density: Tensor, truth: Tensor) -> Tensor:

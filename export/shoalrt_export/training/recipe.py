@@ -10,7 +10,7 @@ Share = Annotated[float, Field(ge=0, le=1)]
 class Recipe(BaseModel, frozen=True, extra="forbid", allow_inf_nan=False):
     """The fields are described in docs/training.md."""
 
-    epochs: PositiveInt = 100
+    epochs: PositiveInt | None = 100
     minutes: PositiveFloat | None = None
     patience: PositiveInt | None = 10
     seed: Annotated[int, Field(ge=0)] = 0

@@ -3,7 +3,7 @@
 import math
 import time
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Generator, Iterator, Sequence
 from dataclasses import asdict, dataclass, fields, replace
 from pathlib import Path
 
@@ -13,7 +13,7 @@ from torch import Tensor, nn
 
 from shoalrt.bundle import Output, Training
 from shoalrt.errors import InputError, ShoalError
-from shoalrt_export.checkpoint import EXTRA, Checkpoint
+from shoalrt_export.checkpoint import EXTRA, MODEL_FILE, Checkpoint
 from shoalrt_export.data.sample import Sample
 from shoalrt_export.networks import Network
 from shoalrt_export.training.batches import Batch, Batches, Span, collate
@@ -21,7 +21,6 @@ from shoalrt_export.training.losses import batch_loss
 from shoalrt_export.training.optimiser import DIVERGED, Optimiser
 from shoalrt_export.training.recipe import Recipe
 
-MODEL_FILE = "model.safetensors"
 RESUME_FILE = "resume.safetensors"
 SAVE_EVERY_S = 60
 CUDA_LOADERS = 6
@@ -69,14 +68,16 @@ class Trainer:
             recipe=recipe.model_dump(mode="json"),
             started_from=start.training,
         )
-        self._result = Checkpoint(self._optimiser.averaged, _taught(start, samples), self._training)
+        self._result = Checkpoint(
+            self._optimiser.averaged, _taught(start, samples), self._training, start.licences
+        )
         self.progress = Progress()
         if (folder / RESUME_FILE).exists():
             self._resume(folder / RESUME_FILE)
         elif (folder / MODEL_FILE).exists():
             raise InputError(f"{folder}: already holds a trained model. Choose another folder.")
 
-    def run(self) -> Iterator[Progress]:
+    def run(self) -> Generator[Progress, None, None]:
         """Train until the budget or the patience is spent, yielding after each step.
 
         Closing the iterator saves the run.
@@ -85,7 +86,7 @@ class Trainer:
         if self._finished():
             return
         loaders = CUDA_LOADERS if self._device.type == "cuda" else 0
-        batches = Batches(self._samples, self._size, recipe, max(loaders, 1))
+        batches = Batches(self._samples, self._network.config, recipe, max(loaders, 1))
         loader = torch.utils.data.DataLoader(
             batches, None, sampler=self._spans(), num_workers=loaders
         )
@@ -113,7 +114,7 @@ class Trainer:
 
     def _finished(self) -> bool:
         progress, recipe = self.progress, self._recipe
-        by_epochs = progress.examples / (recipe.epochs * len(self._samples))
+        by_epochs = progress.examples / ((recipe.epochs or math.inf) * len(self._samples))
         progress.share = min(
             1, max(by_epochs, progress.seconds / 60 / (recipe.minutes or math.inf))
         )

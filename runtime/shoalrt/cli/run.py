@@ -82,11 +82,11 @@ def _survey(
 
 
 def _analyse(recording: Recording) -> Exit:
-    from tqdm import tqdm
+    from shoalrt.cli.progress import progress_bar
 
     total = recording.duration_s
     layout = BAR if total else BAR_WITHOUT_END
-    with tqdm(desc=recording.folder.name, total=total, bar_format=layout, mininterval=0.5) as bar:
+    with progress_bar(recording.folder.name, total=total, bar_format=layout) as bar:
         try:
             summary = recording.analyse(
                 lambda result: bar.update(min(result.frame.time_s, total or 1e9) - bar.n)

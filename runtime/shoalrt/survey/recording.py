@@ -4,14 +4,14 @@ import time
 from collections.abc import Callable
 from contextlib import ExitStack, closing, suppress
 from dataclasses import asdict, dataclass
-from itertools import chain, count
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
 from shoalrt import __version__
 from shoalrt.enhance import VideoEnhancer
 from shoalrt.errors import OutputError
-from shoalrt.files import write_json
+from shoalrt.files import new_folder, write_json
 from shoalrt.overlay import draw, overlay_size
 from shoalrt.pipeline import Pipeline
 from shoalrt.resize import resize
@@ -21,8 +21,6 @@ from shoalrt.video.writer import VideoWriter
 
 FORMAT = 1
 SUMMARY_EVERY_S = 1.0
-MAX_NAME = 60
-"""Characters: at four bytes each, the longest name that every file system takes."""
 
 
 @dataclass(frozen=True)
@@ -44,7 +42,7 @@ class Recording:
         self._source = Path(source).absolute()
         self.duration_s = self._stream.duration_s
         try:
-            self.folder = _new_folder(output, self._source.stem)
+            self.folder = new_folder(output, self._source.stem)
             self._rows = FramesCsv(self.folder / "frames.csv")
         except OSError as error:
             self._stream.close()
@@ -115,15 +113,3 @@ class Recording:
         }
         write_json(self.folder / "summary.json", summary)
         return summary
-
-
-def _new_folder(output: Path, stem: str) -> Path:
-    """A folder that did not exist, so that no two runs and no two recordings ever share one."""
-    output.mkdir(parents=True, exist_ok=True)
-    name = stem[:MAX_NAME].strip(". ") or "recording"
-    for attempt in count(1):
-        folder = output / (name if attempt == 1 else f"{name}-{attempt}")
-        with suppress(FileExistsError):
-            folder.mkdir()
-            break
-    return folder

@@ -35,9 +35,8 @@ class VideoWriter:
         self._pts = -1
 
     def write(self, image: Image, time_s: float) -> None:
-        frame = av.VideoFrame.from_numpy_buffer(
-            cv2.cvtColor(image, cv2.COLOR_RGB2YUV_I420), format="yuv420p"
-        )
+        planes: Image = cv2.cvtColor(image, cv2.COLOR_RGB2YUV_I420)
+        frame = av.VideoFrame.from_numpy_buffer(planes, format="yuv420p")
         self._pts = max(round(time_s / TIME_BASE), self._pts + 1)
         frame.pts, frame.time_base = self._pts, TIME_BASE
         self._container.mux(self._stream.encode(frame))

@@ -1,0 +1,63 @@
+"""`shoalrt export`."""
+
+from pathlib import Path
+
+import click
+
+from shoalrt.cli import options
+from shoalrt_export import cli
+
+
+@click.command()
+@click.argument("checkpoint", required=False)
+@click.option("-o", "--output", type=options.FOLDER, required=True, help="The bundle's new folder.")
+@click.option(
+    "--untrained",
+    "architecture",
+    type=cli.ARCHITECTURE,
+    help="Export random weights, for benchmarking.",
+)
+@cli.settings
+@click.option(
+    "--licence",
+    "licences",
+    multiple=True,
+    metavar="SET=TEXT",
+    callback=cli.pairs,
+    help="Record a data set's credit and licence. May be repeated.",
+)
+@cli.export_extra()
+def export(
+    checkpoint: str | None,
+    output: Path,
+    architecture: str | None,
+    settings: dict[str, str],
+    licences: dict[str, str],
+) -> None:
+    """Turn a checkpoint into a bundle that `run` can use.
+
+    CHECKPOINT is a training run's folder, a checkpoint file, a bundle or a shipped model.
+    """
+    if bool(checkpoint) == bool(architecture):
+        raise click.UsageError("Give either CHECKPOINT or --untrained ARCH.")
+    if checkpoint and not settings.keys() <= {"width", "height"}:
+        raise click.UsageError("Only width and height can be set on a trained network.")
+    import torch
+
+    from shoalrt_export.checkpoint import Checkpoint
+    from shoalrt_export.export.writer import write_bundle
+    from shoalrt_export.settings import network_config
+    from shoalrt_export.training.start import adapted, untrained
+
+    if architecture:
+        torch.manual_seed(0)
+        model = untrained(architecture, network_config(architecture, settings))
+    else:
+        model = Checkpoint.load(str(checkpoint))
+        config = network_config(model.network.architecture, settings, model.network.config)
+        model = adapted(model, config, click.echo)
+    model.licences |= licences
+    write_bundle(
+        model, output, report=lambda file, error: click.echo(f"{file}: {error:.1e} from PyTorch")
+    )
+    click.echo(f"Wrote {output}")

@@ -1,0 +1,77 @@
+"""Runs a pipeline over labelled samples, and sums up how it did."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from shoalrt.errors import InputError
+from shoalrt.lookahead import map_ahead
+from shoalrt.pipeline import FRAMES_IN_FLIGHT, Pipeline
+from shoalrt_export.data.sample import Sample
+from shoalrt_export.evaluation.metrics import (
+    Confusion,
+    Metrics,
+    by_range,
+    confusion,
+    count_metrics,
+    mask_metrics,
+)
+
+FORMAT = 1
+
+
+@dataclass(frozen=True, eq=False)
+class Score:
+    """Each part is None unless both the labels and the model have it."""
+
+    sample: Sample
+    pixels: Confusion | None
+    counts: tuple[float, float] | None
+    """True and predicted."""
+
+
+def score_all(pipeline: Pipeline, samples: Sequence[Sample]) -> Iterator[Score]:
+    return map_ahead(partial(_score, pipeline), samples, FRAMES_IN_FLIGHT)
+
+
+def _score(pipeline: Pipeline, sample: Sample) -> Score:
+    example = sample.load()
+    result = pipeline(example.image)
+    pixels = counts = None
+    if example.mask is not None and result.mask is not None:
+        pixels = confusion(example.mask, result.mask, len(pipeline.classes))
+    if example.points is not None and result.count is not None:
+        counts = len(example.points), result.count
+    return Score(sample, pixels, counts)
+
+
+def summarise(pipeline: Pipeline, scores: Sequence[Score]) -> dict[str, Any]:
+    """The contents of metrics.json. See docs/training.md."""
+    if all(score.pixels is None and score.counts is None for score in scores):
+        raise InputError(
+            f"The data has no labels of the kind that {pipeline.name} predicts. "
+            "A segmenter needs masks or outlines, and a counter needs points, boxes or outlines."
+        )
+    sources = dict.fromkeys(score.sample.source for score in scores)
+    return {
+        "format": FORMAT,
+        "model": pipeline.name,
+        "backend": pipeline.backend,
+        "classes": pipeline.classes,
+        "all": _pooled(scores),
+        "sets": {name: _pooled([s for s in scores if s.sample.source == name]) for name in sources},
+        "count_ranges": by_range([score.counts for score in scores if score.counts]),
+    }
+
+
+def _pooled(scores: Sequence[Score]) -> Metrics:
+    pixels = [score.pixels for score in scores if score.pixels is not None]
+    counts = [score.counts for score in scores if score.counts]
+    return {
+        "images": len(scores),
+        **(mask_metrics(np.sum(pixels, 0)) if pixels else {}),
+        **(count_metrics(counts) if counts else {}),
+    }

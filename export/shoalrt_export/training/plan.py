@@ -1,0 +1,85 @@
+"""From a user's choices to a recipe, a checked data set and a starting network."""
+
+import copy
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from shoalrt.errors import InputError
+from shoalrt_export.checkpoint import MODEL_FILE, Checkpoint
+from shoalrt_export.data.formats import read_dataset
+from shoalrt_export.data.sample import Sample
+from shoalrt_export.data.splits import split
+from shoalrt_export.settings import network_config, recipe_with
+from shoalrt_export.training.recipe import RECIPES, Recipe
+from shoalrt_export.training.session import choose_device, train_in
+from shoalrt_export.training.start import Say, adapted, pretrained, untrained
+from shoalrt_export.training.trainer import Trainer
+
+
+class Plan:
+    """Takes the options of `shoalrt train`, and refuses bad ones before anything is written."""
+
+    def __init__(
+        self,
+        *,
+        data: Sequence[Path],
+        architecture: str | None,
+        model: str | None,
+        encoder: Path | None,
+        random_start: bool,
+        recipe: str | None,
+        minutes: float | None,
+        epochs: int | None,
+        settings: Mapping[str, str],
+        validation: float,
+        device: str,
+        say: Say,
+    ) -> None:
+        self._validation, self._say = validation, say
+        self._device = choose_device(device)
+        origin = Checkpoint.load(model) if model else None
+        if origin and architecture not in (None, origin.network.architecture):
+            raise InputError(f"{model}: is {origin.network.architecture}, not {architecture}.")
+        architecture = origin.network.architecture if origin else architecture or "edge"
+
+        changes: dict[str, Any] = {"freeze_early": False, "encoder_rate": 1} if random_start else {}
+        if minutes or epochs:
+            changes |= {"minutes": minutes, "epochs": epochs}
+        changes |= {name: text for name, text in settings.items() if name in Recipe.model_fields}
+        self.recipe = recipe_with(RECIPES[recipe or architecture], changes)
+
+        shape = {name: text for name, text in settings.items() if name not in changes}
+        config = network_config(architecture, shape, origin.network.config if origin else None)
+        dataset = read_dataset(data, config.classes if origin or "classes" in shape else None)
+        self.samples = dataset.samples
+        config = network_config(architecture, {"classes": dataset.classes}, config)
+
+        torch.manual_seed(self.recipe.seed)
+        if origin:
+            self._start = adapted(origin, config, say)
+        elif random_start:
+            self._start = untrained(architecture, config)
+        else:
+            self._start = pretrained(architecture, config, encoder, say)
+
+    def train(self, samples: Sequence[Sample], folder: Path) -> Path:
+        """Train on these samples, less the validation share. Returns the checkpoint's path."""
+        held_out: list[Sample] = []
+        if self._validation:
+            samples, held_out = split(samples, share=self._validation, seed=self.recipe.seed)
+        held_out = list(dict.fromkeys(held_out))
+        start = copy.deepcopy(self._start)
+        self._say(
+            f"Training {start.network.architecture} on {self._device.type} with "
+            f"{len(set(samples))} images, and {len(held_out)} for validation. "
+            f"Classes: {', '.join(start.network.config.classes)}."
+        )
+        progress = train_in(
+            folder, lambda: Trainer(start, samples, held_out, self.recipe, folder, self._device)
+        )
+        if progress.share < 1:
+            self._say(f"Stopped early: no better for {progress.stale_epochs} epochs.")
+        return folder / MODEL_FILE

@@ -1,0 +1,46 @@
+"""The weights that a training run starts from."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from pathlib import Path
+
+from shoalrt.errors import InputError, ShoalError
+from shoalrt_export.checkpoint import Checkpoint
+from shoalrt_export.networks import ARCHITECTURES, NetworkConfig
+from shoalrt_export.networks.transnext_checkpoint import load_transnext
+
+Say = Callable[[str], None]
+
+
+def untrained(architecture: str, config: NetworkConfig) -> Checkpoint:
+    network = ARCHITECTURES[architecture][0](config)
+    return Checkpoint(network, network.outputs, None)
+
+
+def pretrained(
+    architecture: str, config: NetworkConfig, encoder: Path | None, say: Say
+) -> Checkpoint:
+    """An untrained network, on a published encoder if it has one or `encoder` names one."""
+    start = untrained(architecture, config)
+    if encoder:
+        if architecture != "dmsnet":
+            raise InputError("Only dmsnet can start from a TransNeXt checkpoint.")
+        say(str(load_transnext(start.network, encoder)))
+    try:
+        start.network.load_pretrained()
+    except OSError as error:
+        raise ShoalError(
+            "The pretrained backbone could not be downloaded from huggingface.co. "
+            f"Offline, start from the shipped weights with --from {architecture}."
+        ) from error
+    return start
+
+
+def adapted(model: Checkpoint, config: NetworkConfig, say: Say) -> Checkpoint:
+    """A model's weights in a network of `config`. Those that no longer fit start afresh."""
+    network = untrained(model.network.architecture, config).network
+    wanted, offered = network.state_dict(), model.network.state_dict()
+    fitting = {k: v for k, v in offered.items() if k in wanted and wanted[k].shape == v.shape}
+    if afresh := network.load_state_dict(fitting, strict=False).missing_keys:
+        say(f"{len(afresh)} of {len(wanted)} tensors start afresh, such as {afresh[0]}.")
+    return replace(model, network=network)

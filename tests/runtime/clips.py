@@ -1,0 +1,61 @@
+"""Small videos for tests, made with PyAV."""
+
+import csv
+import json
+from fractions import Fraction
+
+import av
+import numpy as np
+
+
+def numbered(number, width=160, height=96):
+    """A picture whose grey level gives its number, with a green patch at the top left."""
+    image = np.full((height, width, 3), 20 + 4 * (number % 50), np.uint8)
+    image[: height // 3, : width // 3] = (20, 180, 60)
+    return image
+
+
+def number_of(image):
+    return round((float(np.median(image)) - 20) / 4)
+
+
+def write_clip(path, images, times_s=None, rate=30, pix_fmt="yuv420p", tags=None, **muxer):
+    with av.open(str(path), "w", container_options=muxer) as container:
+        stream = container.add_stream("libx264", rate=rate, options={"crf": "12", "g": "10"})
+        codec = stream.codec_context
+        codec.height, codec.width = images[0].shape[:2]
+        codec.pix_fmt = pix_fmt
+        if times_s:
+            codec.time_base = Fraction(1, 1000)
+        for name, value in (tags or {}).items():
+            setattr(codec, name, value)
+        for index, image in enumerate(images):
+            frame = av.VideoFrame.from_ndarray(image, format="rgb24")
+            frame.pts = round(1000 * times_s[index]) if times_s else index
+            frame.time_base = Fraction(1, 1000) if times_s else 1 / Fraction(rate)
+            container.mux(stream.encode(frame))
+        container.mux(stream.encode(None))
+    return path
+
+
+def numbered_clip(path, frames=20, **options):
+    return write_clip(path, [numbered(number) for number in range(frames)], **options)
+
+
+def results_in(folder):
+    """The rows of frames.csv, and the summary."""
+    with (folder / "frames.csv").open(newline="") as file:
+        return list(csv.DictReader(file, strict=True)), json.loads(
+            (folder / "summary.json").read_text()
+        )
+
+
+def playable_frames(path):
+    frames = 0
+    with av.open(str(path)) as container:
+        try:
+            for _ in container.decode(video=0):
+                frames += 1
+        except av.InvalidDataError:  # a player stops at a half-written last frame too
+            pass
+    return frames
