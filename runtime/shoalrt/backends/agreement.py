@@ -3,9 +3,14 @@
 import numpy as np
 
 from shoalrt.backends.session import Outputs
+from shoalrt.errors import BackendError
 
 TOLERANCE = {"fp32": 1e-3, "fp16": 3e-2}
 """Relative error allowed against FP32. Overflow, or a wrong layout, gives errors near 1."""
+
+
+class Disagreement(BackendError):
+    """A backend ran, and its answer was wrong."""
 
 
 def relative_error(found: Outputs, reference: Outputs) -> float:
