@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import torch
 from torch.utils.flop_counter import FlopCounterMode
 
+from benchmarks.plain_dmsnet import plain
 from shoalrt_export.networks import ARCHITECTURES, build
 
 
@@ -35,7 +36,8 @@ def size(architecture: str, **settings: Any) -> Size:
         network = build(architecture, **settings).eval().requires_grad_(False)
         image = torch.empty(1, network.config.height, network.config.width, 3, dtype=torch.uint8)
     with FlopCounterMode(display=False) as counter:
-        network(image)
+        # The plain form, because the counter would see our attention's padding and miss its windows.
+        (plain(network) if architecture == "dmsnet" else network)(image)
     parameters = sum(weight.numel() for weight in network.parameters())
     return Size(parameters / 1e6, counter.get_total_flops() / 2e9)
 

@@ -13,7 +13,9 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from shoalrt_export.networks import Network, norms
+from shoalrt_export.networks import Network
+from shoalrt_export.networks.cdglu import CDGLU
+from shoalrt_export.networks.norms import LayerNorm
 from shoalrt_export.networks.pcsa import GemsChannelAttention
 from shoalrt_export.networks.token_mixers import (
     AggregatedAttention,
@@ -120,18 +122,23 @@ class PlainGlobalAttention(nn.Module):
 
 
 class PlainLayerNorm(nn.LayerNorm):
-    def __init__(self, layer: norms.LayerNorm) -> None:
+    def __init__(self, layer: LayerNorm) -> None:
         super().__init__(list(layer.normalized_shape), layer.eps)
         self.weight, self.bias = layer.weight, layer.bias
 
 
-class PlainGroupNorm(nn.GroupNorm):
-    def __init__(self, layer: norms.GroupNorm) -> None:
-        super().__init__(layer.num_groups, layer.num_channels, layer.eps)
-        self.weight, self.bias = layer.weight, layer.bias
+class PlainCDGLU(nn.Module):
+    def __init__(self, layer: CDGLU) -> None:
+        super().__init__()
+        self.layer = layer
 
     def forward(self, x: Tensor) -> Tensor:
-        return super().forward(x.permute(0, 3, 1, 2)).permute(0, 2, 3, 1)
+        layer, norm = self.layer, self.layer.norm
+        signal = layer.depthwise(layer.signal(x.permute(0, 3, 1, 2)))
+        signal = F.group_norm(signal, norm.num_groups, norm.weight, norm.bias, norm.eps)
+        signal = layer.attention(signal.permute(0, 2, 3, 1))
+        gate = torch.sigmoid(layer.gate(x) + layer.alpha * signal)
+        return layer.beta * layer.project(F.gelu(signal) * gate)
 
 
 class PlainGems(nn.Module):
@@ -151,7 +158,7 @@ class PlainGems(nn.Module):
 REPLACEMENTS: dict[type[nn.Module], type[nn.Module]] = {
     AggregatedAttention: PlainAggregatedAttention,
     GlobalAttention: PlainGlobalAttention,
-    norms.LayerNorm: PlainLayerNorm,
-    norms.GroupNorm: PlainGroupNorm,
+    LayerNorm: PlainLayerNorm,
+    CDGLU: PlainCDGLU,
     GemsChannelAttention: PlainGems,
 }

@@ -10,7 +10,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from shoalrt_export.networks.glu_attention import ATTENTIONS, AttentionName
+from shoalrt_export.networks.glu_attention import ATTENTIONS, AttentionName, ChannelGate
 from shoalrt_export.networks.norms import GroupNorm
 
 NORM_GROUPS = 32
@@ -22,14 +22,15 @@ class ConvGLU(nn.Module):
     def __init__(self, channels: int, hidden: int) -> None:
         super().__init__()
         # FC1 is two layers because splitting its output would copy the network's widest maps.
-        self.signal = nn.Linear(channels, hidden)
+        # The first is a convolution, so that engines keep one layout through to the next.
+        self.signal = nn.Conv2d(channels, hidden, 1)
         self.gate = nn.Linear(channels, hidden)
         self.depthwise = nn.Conv2d(hidden, hidden, 3, padding=1, groups=hidden)
         self.project = nn.Linear(hidden, channels)
 
     def convolved(self, x: Tensor) -> Tensor:
         """DWConv(x1), as [B, H, W, hidden]."""
-        return self.depthwise(self.signal(x).permute(0, 3, 1, 2)).permute(0, 2, 3, 1)
+        return self.depthwise(self.signal(x.permute(0, 3, 1, 2))).permute(0, 2, 3, 1)
 
     def forward(self, x: Tensor) -> Tensor:
         return self.project(F.gelu(self.convolved(x)) * self.gate(x))
@@ -46,7 +47,13 @@ class CDGLU(ConvGLU):
         self.alpha = nn.Parameter(torch.zeros(1))
         self.beta = nn.Parameter(torch.ones(1))
 
+    def attended(self, x: Tensor) -> Tensor:
+        """Attn(GN(x))."""
+        if isinstance(self.attention, ChannelGate):
+            return self.norm(x, self.attention.gate)
+        return self.attention(self.norm(x))
+
     def forward(self, x: Tensor) -> Tensor:
-        signal = self.attention(self.norm(self.convolved(x)))
+        signal = self.attended(self.convolved(x))
         gate = torch.sigmoid(self.gate(x) + self.alpha.to(signal.dtype) * signal)
         return self.beta * self.project(F.gelu(signal) * gate)

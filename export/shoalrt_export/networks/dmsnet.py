@@ -9,9 +9,10 @@ from shoalrt_export.networks.acaf import ACAF
 from shoalrt_export.networks.base import Network, NetworkConfig, Outputs
 from shoalrt_export.networks.cdglu import CDGLU, ConvGLU
 from shoalrt_export.networks.glu_attention import ATTENTIONS, AttentionName
-from shoalrt_export.networks.layers import conv_norm, resize_like
+from shoalrt_export.networks.layers import resize_like
 from shoalrt_export.networks.pcsa import PCSA
 from shoalrt_export.networks.transnext import STRIDES, TransNeXt
+from shoalrt_export.networks.winograd import WideConv
 
 
 @dataclass(frozen=True)
@@ -72,7 +73,7 @@ class DecoderStage(nn.Module):
         self.fuse = (
             ACAF(channels, config.heads, config.agent_grid) if config.acaf else UpsampleAdd()
         )
-        self.refine = nn.Sequential(*(conv_norm(channels, channels, 3) for _ in range(2)))
+        self.refine = nn.Sequential(WideConv(channels), WideConv(channels))
 
     def forward(self, local: Tensor, coarse: Tensor) -> Tensor:
         return self.refine(self.fuse(local, coarse))
@@ -90,7 +91,7 @@ class DMSNet(Network):
         mixer = partial(CDGLU, attention=config.cdglu_attention) if config.cdglu else ConvGLU
         self.encoder = TransNeXt(widths, config.encoder_depths, config.encoder_heads, mixer)
         self.neck = nn.ModuleList(
-            PCSA(width, channels) if config.pcsa else nn.Conv2d(width, channels, 1)
+            PCSA(width, channels, expansion=1) if config.pcsa else nn.Conv2d(width, channels, 1)
             for width in widths
         )
         self.decoder = nn.ModuleList(DecoderStage(config) for _ in widths[1:])

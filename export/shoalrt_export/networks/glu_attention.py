@@ -7,6 +7,8 @@ from typing import Literal
 import torch
 from torch import Tensor, nn
 
+from shoalrt_export.networks.norms import channel_means
+
 AttentionName = Literal["eca", "se", "cbam", "simam"]
 
 REDUCTION = 16
@@ -14,17 +16,23 @@ REDUCTION = 16
 SIMAM_LAMBDA = 1e-4
 
 
-def _channel_means(x: Tensor) -> Tensor:
-    """[B, 1, C], summed in FP32."""
-    return x.float().mean((1, 2))[:, None].to(x.dtype)
-
-
 def _bottleneck(channels: int) -> nn.Sequential:
     hidden = max(channels // REDUCTION, 4)
     return nn.Sequential(nn.Linear(channels, hidden), nn.ReLU(), nn.Linear(hidden, channels))
 
 
-class ECA(nn.Module):
+class ChannelGate(nn.Module):
+    """Attention that looks only at the channels' means."""
+
+    def gate(self, means: Tensor) -> Tensor:
+        """[B, 1, C] means to [B, 1, C] factors."""
+        raise NotImplementedError
+
+    def forward(self, x: Tensor) -> Tensor:
+        return x * self.gate(channel_means(x))[:, None]
+
+
+class ECA(ChannelGate):
     """Gates each channel by the means of its neighbours (Wang et al. 2020)."""
 
     def __init__(self, channels: int) -> None:
@@ -32,19 +40,19 @@ class ECA(nn.Module):
         kernel = int((math.log2(channels) + 1) / 2) | 1
         self.conv = nn.Conv1d(1, 1, kernel, padding=kernel // 2, bias=False)
 
-    def forward(self, x: Tensor) -> Tensor:
-        return x * torch.sigmoid(self.conv(_channel_means(x)))[:, None]
+    def gate(self, means: Tensor) -> Tensor:
+        return torch.sigmoid(self.conv(means))
 
 
-class SE(nn.Module):
+class SE(ChannelGate):
     """Gates each channel by the means of all (Hu et al. 2018)."""
 
     def __init__(self, channels: int) -> None:
         super().__init__()
         self.mlp = _bottleneck(channels)
 
-    def forward(self, x: Tensor) -> Tensor:
-        return x * torch.sigmoid(self.mlp(_channel_means(x)))[:, None]
+    def gate(self, means: Tensor) -> Tensor:
+        return torch.sigmoid(self.mlp(means))
 
 
 class CBAM(nn.Module):
@@ -56,7 +64,7 @@ class CBAM(nn.Module):
         self.conv = nn.Conv2d(2, 1, 7, padding=3, bias=False)
 
     def forward(self, x: Tensor) -> Tensor:
-        channels = self.mlp(_channel_means(x)) + self.mlp(x.amax((1, 2))[:, None])
+        channels = self.mlp(channel_means(x)) + self.mlp(x.amax((1, 2))[:, None])
         x = x * torch.sigmoid(channels)[:, None]
         positions = torch.stack([x.float().mean(3).to(x.dtype), x.amax(3)], 1)
         return x * torch.sigmoid(self.conv(positions)).permute(0, 2, 3, 1)

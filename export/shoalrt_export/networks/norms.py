@@ -1,5 +1,7 @@
 """Normalisation of [B, H, W, C] maps, with the statistics in FP32 whatever the map's type."""
 
+from collections.abc import Callable
+
 from torch import Tensor, nn
 from torch.nn import functional as F
 
@@ -15,12 +17,28 @@ class LayerNorm(nn.LayerNorm):
 class GroupNorm(nn.GroupNorm):
     """`nn.GroupNorm` with the channels last, which saves transposing the widest maps twice."""
 
-    def forward(self, x: Tensor) -> Tensor:
-        wide = x.float()
-        centred = wide - self._group_mean(wide)
-        scale = (self._group_mean(centred * centred) + self.eps).rsqrt() * self.weight.float()
-        return (centred * scale + self.bias.float()).to(x.dtype)
+    def forward(self, x: Tensor, gate: Callable[[Tensor], Tensor] | None = None) -> Tensor:
+        """`gate` maps the result's channel means to a factor for each channel, both [B, 1, C].
 
-    def _group_mean(self, x: Tensor) -> Tensor:  # [B, 1, 1, C]
-        channels = x.mean((1, 2)).unflatten(1, (self.num_groups, -1))
-        return channels.mean(2, keepdim=True).expand_as(channels).reshape(x.shape[0], 1, 1, -1)
+        Those means follow from the statistics, so gating costs no further pass over the map.
+        """
+        wide = x.float()
+        means = channel_means(wide)
+        centre = self._group_mean(means)
+        centred = wide - centre[:, None]
+        variance = self._group_mean(channel_means(centred * centred))
+        scale, shift = (variance + self.eps).rsqrt() * self.weight.float(), self.bias.float()
+        if gate is not None:
+            factor = gate(((means - centre) * scale + shift).to(x.dtype)).float()
+            scale, shift = scale * factor, shift * factor
+        return (centred * scale[:, None] + shift.unsqueeze(-2)).to(x.dtype)
+
+    def _group_mean(self, x: Tensor) -> Tensor:  # [B, 1, C], in and out
+        groups = x.reshape(x.shape[0], self.num_groups, -1)
+        return groups.mean(2, keepdim=True).expand_as(groups).reshape(x.shape)
+
+
+def channel_means(x: Tensor) -> Tensor:
+    """[B, H, W, C] to [B, 1, C], summed in FP32."""
+    # ONNX Runtime is several times slower to reduce both axes at once.
+    return x.float().mean(2).mean(1, keepdim=True).to(x.dtype)

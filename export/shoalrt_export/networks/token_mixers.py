@@ -85,11 +85,11 @@ class AggregatedAttention(CosineAttention):
         self.window_token_bias = nn.Parameter(torch.zeros(heads, 9))
 
     def forward(self, x: Tensor) -> Tensor:
-        pooled = F.avg_pool2d(F.gelu(self.before_pool(x)).permute(0, 3, 1, 2), self.ratio)
+        pooled = self.pooled_norm(self._pool(F.gelu(self.before_pool(x))))
         query = self.query(x)
         others = (
             self.key_value(x),
-            self.key_value(self.pooled_norm(pooled.permute(0, 2, 3, 1))),
+            self.key_value(pooled),
             self.query_embedding,
             self.temperature(),
             self.window_bias,
@@ -99,3 +99,8 @@ class AggregatedAttention(CosineAttention):
         )
         # The operation takes one type, and autocast leaves parameters in FP32.
         return self.project(aggregated_attention(query, *(t.to(query.dtype) for t in others)))
+
+    def _pool(self, x: Tensor) -> Tensor:
+        """Average pooling that leaves the channels last."""
+        rows = x.float().unflatten(1, (-1, self.ratio)).mean(2)
+        return rows.unflatten(2, (-1, self.ratio)).mean(3).to(x.dtype)
