@@ -36,7 +36,7 @@ def size(architecture: str, **settings: Any) -> Size:
         network = build(architecture, **settings).eval().requires_grad_(False)
         image = torch.empty(1, network.config.height, network.config.width, 3, dtype=torch.uint8)
     with FlopCounterMode(display=False) as counter:
-        # The plain form, because the counter would see our attention's padding and miss its windows.
+        # In our form of attention, the counter would see the padding and miss the windows.
         (plain(network) if architecture == "dmsnet" else network)(image)
     parameters = sum(weight.numel() for weight in network.parameters())
     return Size(parameters / 1e6, counter.get_total_flops() / 2e9)

@@ -12,7 +12,6 @@ from shoalrt_export.ops import aggregated_attention
 
 def inputs(height, width, ratio, heads=2, size=4, batch=2):
     channels = heads * size
-    torch.manual_seed(0)
     return [
         torch.randn(batch, height, width, channels),
         torch.randn(batch, height, width, 2 * channels),
@@ -72,3 +71,11 @@ def test_fp16_holds_queries_and_keys_of_any_length(magnitude):
     assert found.dtype == torch.float16
     expected = aggregated_attention(*(x.float() for x in halves))
     torch.testing.assert_close(found.float(), expected, atol=0.03, rtol=0.01)
+
+
+@pytest.mark.parametrize("window_bias", [-200.0, 200.0])
+def test_either_kind_of_key_can_take_all_the_weight(window_bias):
+    tensors = inputs(4, 4, 2, size=8, batch=1)
+    tensors[5] += window_bias
+    expected = literal(*tensors)
+    torch.testing.assert_close(aggregated_attention(*tensors), expected, atol=2e-4, rtol=1e-4)

@@ -139,7 +139,8 @@ def _block(block: nn.Module) -> Iterator[Destination]:
     yield from _layers(block, "attn.cpb_fc1", "attention.position_bias.0")
     yield from _layers(block, "attn.cpb_fc2", "attention.position_bias.2")
     yield from _layers(block, "norm2", "mixer_norm")
-    yield from _layers(block, "mlp.fc1", "mixer.signal", "mixer.gate")
+    (key, weights, shape), bias = _layers(block, "mlp.fc1", "mixer.signal", "mixer.gate")
+    yield from ((key, weights, shape[:2]), bias)  # half of ours is a 1x1 convolution
     yield from _layers(block, "mlp.dwconv.dwconv", "mixer.depthwise")
     yield from _layers(block, "mlp.fc2", "mixer.project")
 
