@@ -56,13 +56,16 @@ struct Arguments {
     });
   }
 
-  // One row of the tables of agents 16 block...
-  SHOALRT_DEVICE Tile<T> table_tile(const T* bias, int head, int block, int table_row) const {
+  SHOALRT_DEVICE const T* tables_of(const T* bias, int head) const {
+    return bias + head % heads * agent_count * table * table;
+  }
+
+  // One row of a head's tables, for agents 16 block...
+  SHOALRT_DEVICE Tile<T> table_tile(const T* tables, int block, int table_row) const {
     return make_tile<T>([&](int row, int column) {
       const int agent = block * kTileRows + row;
       if (agent >= agent_count || column >= table) return 0.f;
-      return float(
-          bias[((head % heads * agent_count + agent) * table + table_row) * table + column]);
+      return float(tables[(agent * table + table_row) * table + column]);
     });
   }
 };
@@ -114,26 +117,27 @@ SHOALRT_DEVICE Tile<T> crossed(const Tile<T>& tile) {
 }
 
 // Positions start... by channels 8 group..., of one head's [size, count] map.
-template <class T>
+template <int V, class T>
 SHOALRT_DEVICE Tile<T> load_positions(const T* map, int size, int count, int start, int group) {
   Tile<T> tile;
 #pragma unroll
   for (int i = 0; i < 2; ++i) {
     const int channel = group * kTileColumns + tile_column() + i;
-    tile.part[i] = load_pair(map + channel * count, start + 2 * tile_row(), count, channel < size);
+    tile.part[i] =
+        load_pair<V>(map + channel * count, start + 2 * tile_row(), count, channel < size);
   }
   return crossed(tile);
 }
 
 // The same elements transposed, as a tile of values.
-template <class T>
+template <int V, class T>
 SHOALRT_DEVICE Tile<T> load_values(const T* map, int size, int count, int start, int group) {
   const int channel = group * kTileColumns + tile_row();
   Tile<T> tile;
 #pragma unroll
   for (int i = 0; i < 2; ++i) {
     const int position = start + 2 * (tile_column() + i);
-    tile.part[i] = load_pair(map + channel * count, position, count, channel < size);
+    tile.part[i] = load_pair<V>(map + channel * count, position, count, channel < size);
   }
   return crossed(tile);
 }
@@ -183,13 +187,15 @@ __global__ void __launch_bounds__(kWarpJobThreads) pool(PoolArguments<T> a) {
 }
 
 // Neighbouring warps take different agents and the same keys, which they share through L1.
-template <class T, int G>
-__global__ void __launch_bounds__(kWarpJobThreads) gather(Arguments<T, G> a) {
+// Asking for only two blocks to an SM stops ptxas from spilling in order to fit more.
+template <class T, int G, int V>
+__global__ void __launch_bounds__(kWarpJobThreads, 2) gather(Arguments<T, G> a) {
   const int job = warp_index(), block = job % a.block_count;
   const int slice = job / a.block_count % a.slice_count, head = job / a.block_count / a.slice_count;
   if (head >= a.batch_heads) return;
   const int count = a.keys.count;
   const size_t offset = size_t(head) * a.size * count;
+  const T* tables = a.tables_of(a.key_bias, head);
   Tile<T> agents[G];
 #pragma unroll
   for (int g = 0; g < G; ++g) agents[g] = a.agent_tile(head, block, g);
@@ -200,13 +206,14 @@ __global__ void __launch_bounds__(kWarpJobThreads) gather(Arguments<T, G> a) {
     Tile<T> keys[G], values[G];
 #pragma unroll
     for (int g = 0; g < G; ++g) {
-      keys[g] = load_positions(a.key + offset, a.size, count, start, g);
-      values[g] = load_values(a.value + offset, a.size, count, start, g);
+      keys[g] = load_positions<V>(a.key + offset, a.size, count, start, g);
+      values[g] = load_values<V>(a.value + offset, a.size, count, start, g);
     }
     Scores scores[1] = {};
     const Stretch stretch(a.keys, a.table, start);
+#pragma unroll 1
     for (int row = stretch.first_row; row <= stretch.last_row; ++row) {
-      scores->add_product(a.table_tile(a.key_bias, head, block, row), stretch.weights<T>(row));
+      scores->add_product(a.table_tile(tables, block, row), stretch.weights<T>(row));
     }
 #pragma unroll
     for (int g = 0; g < G; ++g) scores->add_product(agents[g], keys[g]);
@@ -258,12 +265,13 @@ __global__ void __launch_bounds__(kWarpJobThreads) merge(Arguments<T, G> a) {
     store_transposed(tile_column() + 1, whole.sums->part[i].y);
   }
   result.keys[group][lane()] = a.agent_tile(head, block, group);
+#pragma unroll 1
   for (int row = group; row < a.table; row += G) {
-    result.table[row][lane()] = a.table_tile(a.query_bias, head, block, row);
+    result.table[row][lane()] = a.table_tile(a.tables_of(a.query_bias, head), block, row);
   }
 }
 
-template <class T, int G>
+template <class T, int G, int V>
 __global__ void __launch_bounds__(kWarpJobThreads) spread(Arguments<T, G> a) {
   const int count = a.queries.count, tiles = ceil_div(count, kTileRows);
   const int start = warp_index() % tiles * kTileRows, head = warp_index() / tiles;
@@ -272,19 +280,20 @@ __global__ void __launch_bounds__(kWarpJobThreads) spread(Arguments<T, G> a) {
   Tile<T> queries[G];
 #pragma unroll
   for (int g = 0; g < G; ++g)
-    queries[g] = load_positions(a.query + offset, a.size, count, start, g);
+    queries[g] = load_positions<V>(a.query + offset, a.size, count, start, g);
   const Stretch stretch(a.queries, a.table, start);
 
   OnlineSoftmax<G> softmax;
   for (int b = 0; b < a.block_count; ++b) {
     const AgentBlock<T, G>& block = a.blocks[head * a.block_count + b];
     Scores scores[1] = {};
+#pragma unroll 1
     for (int row = stretch.first_row; row <= stretch.last_row; ++row) {
-      scores->add_product(stretch.weights<T>(row), block.table[row][lane()]);
+      scores->add_product(stretch.weights<T>(row), load_tile(block.table[row][lane()]));
     }
     block.add_scores(*scores, queries);
     scores->mask([&](int agent) { return b * kKeysPerBlock + agent >= a.agent_count; });
-    softmax.template add<T>(scores, [&](int, int g) { return block.values[g][lane()]; });
+    softmax.template add<T>(scores, [&](int, int g) { return block.value_tile(g); });
   }
 
 #pragma unroll
@@ -296,7 +305,7 @@ __global__ void __launch_bounds__(kWarpJobThreads) spread(Arguments<T, G> a) {
     for (int i = 0; i < 2; ++i) {
       const int channel = g * kTileColumns + tile_column() + i;
       T* row = a.output + offset + channel * count;
-      store_pair(row, start + 2 * tile_row(), count, channel < a.size, tile.part[i]);
+      store_pair<V>(row, start + 2 * tile_row(), count, channel < a.size, tile.part[i]);
     }
   }
 }
@@ -310,7 +319,7 @@ Map map_of(const Tensor& x, int table) {
   return {x[2], x[3], positions(x[2], x[3]), float(table) / x[2], float(table) / x[3]};
 }
 
-template <class T, int G>
+template <class T, int G, int V>
 Plan plan(const Inputs& in) {
   Arguments<T, G> a{};
   a.query = static_cast<const T*>(in.query.data);
@@ -337,26 +346,25 @@ Plan plan(const Inputs& in) {
   const size_t bytes = gather_jobs * sizeof(Slice<G>) + blocks * sizeof(AgentBlock<T, G>) +
                        pool_jobs * sizeof(float) * in.grid;
 
-  return {in.query.shape, bytes,
-          [=, grid = in.grid](void* output, void* workspace, void* stream) mutable {
-            a.output = static_cast<T*>(output);
-            a.slices = static_cast<Slice<G>*>(workspace);
-            a.blocks = reinterpret_cast<AgentBlock<T, G>*>(a.slices + gather_jobs);
-            float* agents = reinterpret_cast<float*>(a.blocks + blocks);
-            a.agents = agents;
-            const PoolArguments<T> pooling{a.query,
-                                           agents,
-                                           a.queries.height,
-                                           a.queries.width,
-                                           grid,
-                                           pool_jobs,
-                                           1 / std::sqrt(float(a.size))};
-            launch_warps(pooling.width % kWide ? pool<T, 1> : pool<T, kWide>, pool_jobs, stream,
-                         pooling);
-            launch_warps(gather<T, G>, gather_jobs, stream, a);
-            launch_warps(merge<T, G>, merge_jobs, stream, a);
-            launch_warps(spread<T, G>, spread_jobs, stream, a);
-          }};
+  const auto run = [=, grid = in.grid](void* output, void* workspace, void* stream) mutable {
+    a.output = static_cast<T*>(output);
+    a.slices = static_cast<Slice<G>*>(workspace);
+    a.blocks = reinterpret_cast<AgentBlock<T, G>*>(a.slices + gather_jobs);
+    float* agents = reinterpret_cast<float*>(a.blocks + blocks);
+    a.agents = agents;
+    const PoolArguments<T> pooling{a.query,
+                                   agents,
+                                   a.queries.height,
+                                   a.queries.width,
+                                   grid,
+                                   pool_jobs,
+                                   1 / std::sqrt(float(a.size))};
+    launch_warps(pooling.width % kWide ? pool<T, 1> : pool<T, kWide>, pool_jobs, stream, pooling);
+    launch_warps(gather<T, G, V>, gather_jobs, stream, a);
+    launch_warps(merge<T, G>, merge_jobs, stream, a);
+    launch_warps(spread<T, G, V>, spread_jobs, stream, a);
+  };
+  return {in.query.shape, bytes, run};
 }
 
 }  // namespace
@@ -377,7 +385,10 @@ Plan plan_agent_attention(const Call& call) {
 
   return for_type(call, [&](auto type) {
     using T = decltype(type);
-    return in.size <= 16 ? plan<T, 2>(in) : in.size <= 32 ? plan<T, 4>(in) : plan<T, 8>(in);
+    // Maps with an odd number of positions, and wide heads, are rare: they share one general form.
+    const bool odd = in.query[2] * in.query[3] % 2 || in.key[2] * in.key[3] % 2;
+    if (odd || in.size > 32) return plan<T, 8, 1>(in);
+    return in.size <= 16 ? plan<T, 2, 2>(in) : plan<T, 4, 2>(in);
   });
 }
 

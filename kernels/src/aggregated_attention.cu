@@ -13,6 +13,11 @@ constexpr float kLengthFloor = 1e-12f;
 constexpr float kMasked = -1e4f;
 
 constexpr int kMaxHeadSize = 32;
+// TransNeXt's head size has its own form, with wide loads. All others take the general one.
+constexpr int kUsualGroups = 3, kGeneralGroups = kMaxHeadSize / kTileColumns;
+template <int G>
+constexpr int kPairWidth = G == kUsualGroups ? 2 : 1;
+
 constexpr int kWindow = 9;
 constexpr int kPatchHeight = 4, kPatchWidth = kTileRows;
 constexpr int kThreads = kPatchHeight * kWarp;
@@ -69,8 +74,8 @@ SHOALRT_DEVICE void load_unit_rows(Tile<float> (&tiles)[G], const T* first, int 
     float squares = 0;
 #pragma unroll
     for (int g = 0; g < G; ++g) {
-      const auto pair = load_pair(first + size_t(row) * stride, g * kTileColumns + tile_column(),
-                                  size, row < count);
+      const auto pair = load_pair<kPairWidth<G>>(
+          first + size_t(row) * stride, g * kTileColumns + tile_column(), size, row < count);
       const float x = float(pair.x), y = float(pair.y);
       tiles[g].part[i] = {x, y};
       squares += x * x + y * y;
@@ -129,7 +134,7 @@ SHOALRT_DEVICE void fill_halo(Halo<T, G>& halo, const Arguments<T, G>& a, const 
     if (a.inside(y, x)) {
       const int position = (patch.image * a.height + y) * a.width + x;
       const T* source = a.key_value + (2 * position + !is_key) * a.channels() + patch.head * a.size;
-      if (a.size == G * kTileColumns) {
+      if constexpr (G == kUsualGroups) {
 #pragma unroll
         for (int g = 0; g < G; ++g) groups[g] = load<kTileColumns>(source + g * kTileColumns);
       } else {
@@ -185,8 +190,8 @@ SHOALRT_DEVICE void scale_queries(Tile<T> (&scaled)[G], const Tile<float> (&unit
     const float scale = float(a.temperature[head]) * logf(float(keys));
 #pragma unroll
     for (int g = 0; g < G; ++g) {
-      const auto shift = load_pair(a.query_embedding + head * a.size,
-                                   g * kTileColumns + tile_column(), a.size, true);
+      const auto shift = load_pair<kPairWidth<G>>(a.query_embedding + head * a.size,
+                                                  g * kTileColumns + tile_column(), a.size, true);
       const float2 q = unit[g].part[i];
       scaled[g].part[i] =
           pair_of<T>((q.x + float(shift.x)) * scale, (q.y + float(shift.y)) * scale);
@@ -219,7 +224,7 @@ SHOALRT_DEVICE void attend_to_pooled(OnlineSoftmax<G>& softmax, const Tile<T> (&
       for (int b = 0; b < kBlocksPerStep; ++b)
         scores[b].mask([&](int key) { return b * kKeysPerBlock + key >= left; });
     }
-    softmax.template add<T>(scores, [&](int b, int g) { return blocks[b].values[g][lane()]; });
+    softmax.template add<T>(scores, [&](int b, int g) { return blocks[b].value_tile(g); });
     blocks += kBlocksPerStep;
   }
 }
@@ -297,8 +302,9 @@ __global__ void __launch_bounds__(kThreads) attend(Arguments<T, G> a) {
     const int row = tile_row() + 8 * i;
 #pragma unroll
     for (int g = 0; g < G; ++g) {
-      store_pair(a.output + first + size_t(row) * a.channels(), g * kTileColumns + tile_column(),
-                 a.size, row < count, rounded<T>(softmax.sums[g]).part[i]);
+      store_pair<kPairWidth<G>>(a.output + first + size_t(row) * a.channels(),
+                                g * kTileColumns + tile_column(), a.size, row < count,
+                                rounded<T>(softmax.sums[g]).part[i]);
     }
   }
 }
@@ -332,13 +338,13 @@ Plan plan(const Call& call, const Tensor& query, int heads, int size) {
   const int blocks = job_count(int64_t{a.batch} * heads * a.block_count);
   const int patches =
       a.batch * heads * ceil_div(a.height, kPatchHeight) * ceil_div(a.width, kPatchWidth);
-  return {query.shape, blocks * sizeof(PooledBlock<T, G>),
-          [=](void* output, void* workspace, void* stream) mutable {
-            a.output = static_cast<T*>(output);
-            a.blocks = static_cast<PooledBlock<T, G>*>(workspace);
-            launch_warps(prepare<T, G>, blocks, stream, a);
-            launch(attend<T, G>, patches, kThreads, sizeof(Halo<T, G>), stream, a);
-          }};
+  const auto run = [=](void* output, void* workspace, void* stream) mutable {
+    a.output = static_cast<T*>(output);
+    a.blocks = static_cast<PooledBlock<T, G>*>(workspace);
+    launch_warps(prepare<T, G>, blocks, stream, a);
+    launch(attend<T, G>, patches, kThreads, sizeof(Halo<T, G>), stream, a);
+  };
+  return {query.shape, blocks * sizeof(PooledBlock<T, G>), run};
 }
 
 }  // namespace
@@ -352,7 +358,8 @@ Plan plan_aggregated_attention(const Call& call) {
 
   return for_type(call, [&](auto type) {
     using T = decltype(type);
-    return size <= 24 ? plan<T, 3>(call, query, heads, size) : plan<T, 4>(call, query, heads, size);
+    const bool usual = size == kUsualGroups * kTileColumns;
+    return (usual ? plan<T, kUsualGroups> : plan<T, kGeneralGroups>)(call, query, heads, size);
   });
 }
 

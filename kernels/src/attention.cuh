@@ -47,8 +47,10 @@ struct KeyBlock {
 
   SHOALRT_DEVICE void add_scores(Scores& scores, const Tile<T> (&queries)[G]) const {
 #pragma unroll
-    for (int g = 0; g < G; ++g) scores.add_product(queries[g], keys[g][lane()]);
+    for (int g = 0; g < G; ++g) scores.add_product(queries[g], load_tile(keys[g][lane()]));
   }
+
+  SHOALRT_DEVICE Tile<T> value_tile(int group) const { return load_tile(values[group][lane()]); }
 };
 
 // The running state of a softmax and of its weighted sum, for this lane's two queries.

@@ -101,11 +101,12 @@ Plan plan_axial_pool(const Call& call) {
   return for_type(call, [&](auto type) {
     using T = decltype(type);
     const auto kernel = per_lane == kWide ? axial_pool<T, kWide> : axial_pool<T, 1>;
-    return Plan{{x[0], x[1], height + width}, 0, [=](void* output, void*, void* stream) {
-                  const Arguments<T> arguments{static_cast<const T*>(x.data),
-                                               static_cast<T*>(output), height, width, lanes};
-                  launch(kernel, x[0] * x[1], kThreads, shared_bytes, stream, arguments);
-                }};
+    const auto run = [=](void* output, void*, void* stream) {
+      const Arguments<T> arguments{static_cast<const T*>(x.data), static_cast<T*>(output), height,
+                                   width, lanes};
+      launch(kernel, x[0] * x[1], kThreads, shared_bytes, stream, arguments);
+    };
+    return Plan{{x[0], x[1], height + width}, 0, run};
   });
 }
 

@@ -11,10 +11,11 @@ namespace {
 constexpr float kGemFloor = 1e-6f;
 constexpr float kVarianceFloor = 1e-8f;
 
-// An SM of sm_89 holds three such blocks, so 72 channels fill the 24 SMs of an RTX 4060.
-constexpr int kMaxThreads = 512;
-// With 16-byte loads this holds a 128 x 128 map. The rest of a larger one is read at each pass.
-constexpr int kKeptPerThread = 32;
+// In FP16 an SM holds three such blocks, so 72 channels run at once on an RTX 4060's 24 SMs.
+constexpr int kMaxThreads = 352;
+// With 16-byte loads a block then holds a 128 x 128 map. The rest of a larger one is read at each
+// pass.
+constexpr int kKeptPerThread = 48;
 constexpr int kBins = 256;
 
 template <class T>
@@ -38,13 +39,19 @@ class Values {
   SHOALRT_DEVICE Values(const T* channel, int count) : channel_(channel), count_(count) {
 #pragma unroll
     for (int i = 0; i < kKept; ++i) {
-      if (index(i) < count) kept_[i] = load<V>(channel + index(i));
+      if (index(i) < count) kept_[i] = read(i);
     }
   }
 
   template <class Visit>
   SHOALRT_DEVICE void for_each(Visit visit) const {
-    const auto visit_all = [&](const Vector<T, V>& vector) {
+    const auto visit_all = [&](Packed packed) {
+      if constexpr (V > 1) {
+        // Hides that each pass unpacks the same words. Keeping the results would spill.
+#pragma unroll
+        for (uint32_t& word : packed.at) asm volatile("" : "+r"(word));
+      }
+      const auto vector = bits_as<Vector<T, V>>(packed);
 #pragma unroll
       for (int j = 0; j < V; ++j) visit(vector.at[j]);
     };
@@ -53,17 +60,22 @@ class Values {
       if (index(i) < count_) visit_all(kept_[i]);
     }
 #pragma unroll 1
-    for (int i = kKept; index(i) < count_; ++i) visit_all(load<V>(channel_ + index(i)));
+    for (int i = kKept; index(i) < count_; ++i) visit_all(read(i));
   }
 
  private:
+  // As words, or the compiler gives each FP16 value a register of its own.
+  using Packed = std::conditional_t<V == 1, T, Vector<uint32_t, 4>>;
   static constexpr int kKept = kKeptPerThread * sizeof(T) / 16;
 
   static SHOALRT_DEVICE int index(int i) { return (i * blockDim.x + threadIdx.x) * V; }
+  SHOALRT_DEVICE Packed read(int i) const {
+    return *reinterpret_cast<const Packed*>(channel_ + index(i));
+  }
 
   const T* channel_;
   int count_;
-  Vector<T, V> kept_[kKept] = {};
+  Packed kept_[kKept] = {};
 };
 
 // Radix selection, on keys that sort as integers the way the values sort as numbers.
@@ -74,7 +86,7 @@ class Median {
 
   SHOALRT_DEVICE void tally(int pass, T value, unsigned* histogram) const {
     const unsigned bits = unsigned{bits_as<Bits>(value)} << kSpareBits;
-    const unsigned key = bits ^ (bits & kSign ? ~0u : kSign);
+    const unsigned key = bits ^ (static_cast<int>(bits) >> 31 | kSign);
     const unsigned digit = (key >> (24 - 8 * pass)) - (found_ << 8);
     if (pass == 0 || digit < kBins) atomicAdd(&histogram[digit], 1u);
   }
@@ -197,12 +209,13 @@ Plan plan_gems_pool(const Call& call) {
     // Two loads a thread, since each warp pays for scanning the histograms.
     const int threads =
         std::min(ceil_div(count, 2 * kWarp * (wide ? kWide : 1)) * kWarp, kMaxThreads);
-    return Plan{{batch, 3, channels}, 0, [=](void* output, void*, void* stream) {
-                  const Arguments<T> arguments{static_cast<const T*>(x.data),
-                                               static_cast<const float*>(exponent.data),
-                                               static_cast<T*>(output), channels, count};
-                  launch(kernel, batch * channels, threads, sizeof(Shared<T>), stream, arguments);
-                }};
+    const auto run = [=](void* output, void*, void* stream) {
+      const Arguments<T> arguments{static_cast<const T*>(x.data),
+                                   static_cast<const float*>(exponent.data),
+                                   static_cast<T*>(output), channels, count};
+      launch(kernel, batch * channels, threads, sizeof(Shared<T>), stream, arguments);
+    };
+    return Plan{{batch, 3, channels}, 0, run};
   });
 }
 

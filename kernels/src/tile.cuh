@@ -51,12 +51,21 @@ SHOALRT_DEVICE Tile<T> make_tile(Element element) {
   return tile;
 }
 
-// Elements `index`, which is even, and the next of a row of `length`; zero beyond its end or if
-// the row is not `present`. Rows lie at multiples of `length`, so even ones move as one word.
+// A tile from memory in one instruction. Copying __half2 by __half2 would take two.
 template <class T>
+SHOALRT_DEVICE Tile<T> load_tile(const Tile<T>& tile) {
+  using Word = std::conditional_t<std::is_same_v<T, float>, float2, uint32_t>;
+  const auto words = load<2>(reinterpret_cast<const Word*>(&tile));
+  return {{bits_as<Pair<T>>(words.at[0]), bits_as<Pair<T>>(words.at[1])}};
+}
+
+// Elements `index`, which is even, and the next of a row of `length`; zero beyond its end or if
+// the row is not `present`. They move V at a time, and V = 2 needs an even length. That is a
+// template argument because a branch around each load would make it wait for the one before.
+template <int V, class T>
 SHOALRT_DEVICE Pair<T> load_pair(const T* row, int index, int length, bool present) {
   Pair<T> pair{};
-  if (length % 2 == 0) {
+  if constexpr (V == 2) {
     if (present && index < length) pair = *reinterpret_cast<const Pair<T>*>(row + index);
   } else {
     if (present && index < length) pair.x = row[index];
@@ -65,9 +74,9 @@ SHOALRT_DEVICE Pair<T> load_pair(const T* row, int index, int length, bool prese
   return pair;
 }
 
-template <class T>
+template <int V, class T>
 SHOALRT_DEVICE void store_pair(T* row, int index, int length, bool present, Pair<T> pair) {
-  if (length % 2 == 0) {
+  if constexpr (V == 2) {
     if (present && index < length) *reinterpret_cast<Pair<T>*>(row + index) = pair;
   } else {
     if (present && index < length) row[index] = pair.x;
