@@ -1,17 +1,26 @@
 """Runs the kernels on PyTorch tensors, for tests and benchmarks."""
 
-from collections.abc import Iterator
+import os
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from functools import partial
 
 import torch
 from torch import Tensor
 
-from shoalrt.kernels import KERNELS, Descriptor, DType, Kernels
+from shoalrt.kernels import KERNELS, Descriptor, DType, Kernels, find_library
 from shoalrt_export.ops import FUSED_OPS
 from tests.kernels.cases import Case
+from tests.kernels.library import build
 
 DTYPES: dict[torch.dtype, DType] = {torch.float32: "float32", torch.float16: "float16"}
+
+
+def load_kernels() -> Kernels:
+    """The library that SHOALRT_KERNELS names, or else a fresh build for the best device here."""
+    if os.environ.get("SHOALRT_KERNELS"):
+        return Kernels(find_library())
+    return Kernels(build("cuda" if torch.cuda.is_available() else "cpu"))
 
 
 def device_of(kernels: Kernels) -> str:
@@ -23,7 +32,12 @@ def describe(tensor: Tensor) -> Descriptor:
 
 
 def run(
-    kernels: Kernels, op_type: str, *inputs: Tensor, poison: int | None = None, **attributes: int
+    kernels: Kernels,
+    op_type: str,
+    inputs: Iterable[Tensor],
+    attributes: Mapping[str, int],
+    *,
+    poison: int | None = None,
 ) -> Tensor:
     """The operation's output, computed on the current stream.
 
@@ -44,7 +58,7 @@ def run(
 
 def run_checked(kernels: Kernels, case: Case, inputs: dict[str, Tensor]) -> Tensor:
     """`run` into poisoned memory. Raises AssertionError unless it matches the definition."""
-    output = run(kernels, case.op_type, *inputs.values(), poison=0xFF, **case.attributes)
+    output = run(kernels, case.op_type, inputs.values(), case.attributes, poison=0xFF)
     case.check(output, inputs)
     return output
 
@@ -52,10 +66,14 @@ def run_checked(kernels: Kernels, case: Case, inputs: dict[str, Tensor]) -> Tens
 @contextmanager
 def fused_kernels(kernels: Kernels) -> Iterator[None]:
     """Within this, networks run the kernels in place of the definitions. For inference only."""
+
+    def kernel(op_type: str, *inputs: Tensor, **attributes: int) -> Tensor:
+        return run(kernels, op_type, inputs, attributes)
+
     overrides = torch.library.Library("shoalrt", "IMPL")
     try:
         for op_type, op in FUSED_OPS.items():
-            overrides.impl(op.operator, partial(run, kernels, op_type), device_of(kernels).upper())
+            overrides.impl(op.operator, partial(kernel, op_type), device_of(kernels).upper())
         with torch.inference_mode():
             yield
     finally:

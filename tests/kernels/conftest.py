@@ -1,23 +1,24 @@
-"""Chooses the build under test."""
-
 import os
 
 import pytest
 import torch
 
-from shoalrt.kernels import Kernels, find_library
-from tests.kernels.library import build_or_skip
+from shoalrt.kernels import Kernels
+from tests.kernels.adapter import load_kernels
+from tests.kernels.library import MissingToolchain
 
 
 @pytest.fixture(scope="session")
 def kernels() -> Kernels:
-    """The library that SHOALRT_KERNELS names, or else a fresh build for the best device here."""
-    gpu = torch.cuda.is_available()
-    if os.environ.get("SHOALRT_REQUIRE_GPU") and not gpu:
+    """The build under test."""
+    gpu_required = os.environ.get("SHOALRT_REQUIRE_GPU")
+    if gpu_required and not torch.cuda.is_available():
         pytest.fail("SHOALRT_REQUIRE_GPU is set, but PyTorch finds no GPU.")
-    named = os.environ.get("SHOALRT_KERNELS")
-    loaded = Kernels(find_library() if named else build_or_skip("cuda" if gpu else "cpu"))
-    if os.environ.get("SHOALRT_REQUIRE_GPU") and not loaded.runs_on_gpu:
+    try:
+        loaded = load_kernels()
+    except MissingToolchain as error:
+        pytest.skip(str(error))
+    if gpu_required and not loaded.runs_on_gpu:
         pytest.fail(f"SHOALRT_REQUIRE_GPU is set, but {loaded.path} is a CPU build.")
     return loaded
 

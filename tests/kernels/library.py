@@ -15,16 +15,21 @@ if sys.platform != "win32":
 
 ROOT = Path(__file__).resolve().parents[2]
 
-Variant = Literal["cpu", "sanitized", "cuda"]
+Variant = Literal["cpu", "sanitized", "cuda", "strict"]
 _OPTIONS: dict[Variant, list[str]] = {
     "cpu": ["-DSHOALRT_CPU=ON"],
     "sanitized": ["-DSHOALRT_CPU=ON", "-DSHOALRT_SANITIZE=ON"],
-    "cuda": ["-DSHOALRT_STRICT=ON"],
+    "cuda": ["-DSHOALRT_STRICT=OFF"],
+    "strict": ["-DSHOALRT_STRICT=ON"],
 }
 
 
 class MissingToolchain(Exception):
     """A program that the build needs is not installed."""
+
+
+def library_path(variant: Variant) -> Path:
+    return ROOT / "build" / f"kernels-{variant}" / LIBRARY_NAME
 
 
 @cache
@@ -33,12 +38,12 @@ def build(variant: Variant = "cpu") -> Path:
 
     CMake's own variables apply, such as CUDAARCHS and CMAKE_BUILD_PARALLEL_LEVEL.
     """
-    compiler = os.environ.get("CUDACXX", "nvcc") if variant == "cuda" else "g++"
+    folder, options = library_path(variant).parent, list(_OPTIONS[variant])
+    on_cpu = "-DSHOALRT_CPU=ON" in options
+    compiler = "g++" if on_cpu else os.environ.get("CUDACXX", "nvcc")
     if missing := [tool for tool in ("cmake", compiler) if not shutil.which(tool)]:
         raise MissingToolchain(f"The {variant} build of the kernels needs {' and '.join(missing)}.")
-    folder = ROOT / "build" / f"kernels-{variant}"
-    options = list(_OPTIONS[variant])
-    if variant != "cuda":
+    if on_cpu:
         options.append(f"-DCMAKE_CXX_COMPILER={compiler}")
     elif architectures := os.environ.get("CUDAARCHS"):  # CMake reads it only the first time
         options.append(f"-DCMAKE_CUDA_ARCHITECTURES={architectures}")
@@ -50,7 +55,7 @@ def build(variant: Variant = "cpu") -> Path:
             fcntl.flock(lock, fcntl.LOCK_EX)  # test processes may share the folder
         _cmake("-S", ROOT, "-B", folder, *options)
         _cmake("--build", folder, "--config", "Release")
-    return folder / LIBRARY_NAME
+    return library_path(variant)
 
 
 def build_or_skip(variant: Variant = "cpu") -> Path:

@@ -33,11 +33,12 @@ AWKWARD_CASES = [
     agent_attention(1, 1, (1, 1), grid=1, keys=(1, 1), table=1),
     agent_attention(2, 4, (4, 4), grid=7),  # more agents than queries
     agent_attention(3, 5, (7, 9), grid=3, keys=(3, 5), batch=2),
-    agent_attention(1, 24, (19, 37), grid=7, keys=(23, 21), table=8),  # slices of two blocks
+    agent_attention(1, 24, (19, 38), grid=7, keys=(23, 22), table=8),  # slices of two blocks
+    agent_attention(1, 32, (6, 6), grid=7),  # an odd number of keys only
     agent_attention(2, 32, (6, 140), grid=4, table=2),  # two strips to pool
     agent_attention(1, 64, (9, 8), grid=8),
     agent_attention(1, 40, (40, 1), grid=2, keys=(33, 1)),  # a tile spans the whole table
-    agent_attention(1, 8, (3, 37), grid=32),
+    agent_attention(1, 8, (3, 38), grid=32, keys=(2, 3)),
     aggregated_attention(1, 1, (1, 1), ratio=1),
     aggregated_attention(3, 5, (7, 9), ratio=1, batch=2),
     aggregated_attention(2, 8, (8, 8), ratio=8),  # a single pooled key
@@ -60,7 +61,7 @@ def test_no_bit_depends_on_thread_order_or_old_memory(
     first = run_checked(kernels, case, inputs)
     for order, poison in [(1, 0x00), (2, 0x7B), (3, 0xFB)]:
         monkeypatch.setenv("SHOALRT_THREAD_ORDER", str(order))  # a GPU chooses its own
-        again = run(kernels, case.op_type, *inputs.values(), poison=poison, **case.attributes)
+        again = run(kernels, case.op_type, inputs.values(), case.attributes, poison=poison)
         assert torch.equal(again, first)
 
 
@@ -83,7 +84,7 @@ def test_median_is_exact(kernels: Kernels, size: tuple[int, int], dtype: torch.d
 def test_statistics_of_a_constant_map(kernels: Kernels, value: float, dtype: torch.dtype) -> None:
     inputs = GEMS.inputs(dtype, device_of(kernels))
     inputs["x"].fill_(value)
-    output = run(kernels, "GemsPool", *inputs.values(), poison=0xFF).cpu()
+    output = run(kernels, "GemsPool", inputs.values(), {}, poison=0xFF).cpu()
     expected = torch.tensor([max(value, GEM_FLOOR), value, VARIANCE_FLOOR**0.5]).to(dtype)
     torch.testing.assert_close(output, expected[:, None].expand_as(output), rtol=1e-5, atol=0)
 
@@ -157,6 +158,6 @@ def test_nan_shows_and_stays_in_its_image(kernels: Kernels, case: Case, dtype: t
     inputs = case.inputs(dtype, device_of(kernels))
     clean = run_checked(kernels, case, inputs)
     next(iter(inputs.values()))[1, 0, 0, 0] = torch.nan
-    output = run(kernels, case.op_type, *inputs.values(), poison=0, **case.attributes)
+    output = run(kernels, case.op_type, inputs.values(), case.attributes, poison=0)
     assert torch.equal(output[0], clean[0])
     assert output[1].isnan().any()
