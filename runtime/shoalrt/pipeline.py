@@ -73,7 +73,7 @@ class Pipeline:
         self._check_open()
         sampler = Sampler(every_s)
         if isinstance(source, str | os.PathLike):
-            video = VideoFile(source)
+            video = VideoFile(source, gpu=self.backend != "cpu")
             stream = Stream(
                 map_ahead(self._analyse, video.frames(sampler), FRAMES_IN_FLIGHT), video
             )

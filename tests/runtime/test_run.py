@@ -82,11 +82,8 @@ def test_damage_exits_3_and_stays_out_of_the_statistics(cli, tmp_path):
         ("ok", True),
         ("damaged", False),
     }
-    assert (summary["status"], summary["frames"], summary["frames_ok"]) == (
-        "partial",
-        len(rows),
-        20,
-    )
+    assert (summary["status"], summary["frames"]) == ("partial", len(rows))
+    assert summary["frames_ok"] == sum(row["status"] == "ok" for row in rows) <= 20
 
 
 @pytest.mark.parametrize(

@@ -62,7 +62,7 @@ class DensityOutput(nn.Conv2d):
     def __init__(self, inputs: int) -> None:
         super().__init__(inputs, 1, 1)
         nn.init.normal_(self.weight, std=0.01)
-        self.bias = nn.Parameter(self.weight.new_full((1,), -4.0))
+        self.bias = nn.Parameter(self.weight.new_full((1,), -6.0))
 
     def forward(self, x: Tensor, log_gate: Tensor | float = 0.0) -> Tensor:
         return F.softplus(super().forward(x).float() + log_gate)

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor, nn
 
 from shoalrt_export.networks.base import DensityOutput, Network, NetworkConfig, Outputs
-from shoalrt_export.networks.layers import conv_norm
+from shoalrt_export.networks.layers import SameConv, conv_norm
 
 COLUMNS = (
     ((16, 32, 16, 8), (9, 7, 7, 7)),
@@ -32,7 +32,7 @@ class HybridConfig(NetworkConfig):
 def _layer(inputs: int, outputs: int, kernel: int, dilation: int, *, norm: bool) -> nn.Sequential:
     if norm:
         return conv_norm(inputs, outputs, kernel, dilation=dilation)
-    conv = nn.Conv2d(inputs, outputs, kernel, padding=dilation * (kernel // 2), dilation=dilation)
+    conv = SameConv(inputs, outputs, kernel, dilation, bias=True)
     nn.init.kaiming_normal_(conv.weight, nonlinearity="relu")
     return nn.Sequential(conv, nn.ReLU())
 
@@ -42,6 +42,10 @@ def _column(channels: tuple[int, ...], kernels: tuple[int, ...], *, norm: bool) 
     for depth, (sizes, kernel) in enumerate(zip(pairwise((3, *channels)), kernels, strict=True)):
         # The first layer sees a normalised image already, and is the dearest to normalise.
         layers += [_layer(*sizes, kernel, 1, norm=norm and depth > 0), nn.MaxPool2d(2)]
+    # Edge filters to start from: random ones answer mostly to the water's colour.
+    first = layers[0].get_parameter("0.weight").data
+    first -= first.mean((2, 3), keepdim=True)
+    layers[0].get_parameter("0.bias").data.zero_()
     return nn.Sequential(*layers[:-1])
 
 

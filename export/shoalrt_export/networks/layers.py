@@ -5,6 +5,25 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 
+class SameConv(nn.Conv2d):
+    """A convolution that keeps the map's size."""
+
+    def __init__(
+        self, inputs: int, outputs: int, kernel: int, dilation: int, groups: int = 1, *, bias: bool
+    ) -> None:
+        super().__init__(
+            inputs, outputs, kernel, 1, dilation * (kernel // 2), dilation, groups, bias
+        )
+
+    def forward(self, x: Tensor) -> Tensor:
+        spare = -self.in_channels % 16
+        if not (self.training and spare and self.dilation[0] > 1 and self.groups == 1):
+            return super().forward(x)
+        # oneDNN's bfloat16 gradient of a dilated kernel is wrong for other numbers of channels.
+        x, weight = (F.pad(tensor, (0, 0, 0, 0, 0, spare)) for tensor in (x, self.weight))
+        return self._conv_forward(x, weight, self.bias)
+
+
 def conv_norm(
     inputs: int,
     outputs: int,
@@ -15,16 +34,13 @@ def conv_norm(
     activation: type[nn.Module] = nn.ReLU,
 ) -> nn.Sequential:
     """A size-preserving convolution, batch normalisation and an activation."""
-    padding = dilation * (kernel // 2)
-    conv = nn.Conv2d(inputs, outputs, kernel, 1, padding, dilation, groups, bias=False)
+    conv = SameConv(inputs, outputs, kernel, dilation, groups, bias=False)
     return nn.Sequential(conv, nn.BatchNorm2d(outputs), activation())
 
 
-def separable(
-    inputs: int, outputs: int, *, dilation: int = 1, activation: type[nn.Module] = nn.ReLU
-) -> nn.Sequential:
+def separable(inputs: int, outputs: int, *, activation: type[nn.Module] = nn.ReLU) -> nn.Sequential:
     """A depth-wise 3x3 convolution, then a point-wise one."""
-    depthwise = nn.Conv2d(inputs, inputs, 3, 1, dilation, dilation, inputs, bias=False)
+    depthwise = SameConv(inputs, inputs, 3, 1, inputs, bias=False)
     return nn.Sequential(depthwise, *conv_norm(inputs, outputs, activation=activation))
 
 

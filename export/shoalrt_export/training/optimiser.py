@@ -14,10 +14,7 @@ from shoalrt_export.training.recipe import Recipe
 WARM_UP = 0.02
 """The share of a cosine schedule over which the rate rises."""
 MAX_SKIPPED = 10
-"""Steps in a row whose gradients may be not finite, and dropped, before training gives up.
-
-oneDNN's bfloat16 convolutions give such a gradient now and then, from finite inputs.
-"""
+"""Steps in a row whose gradients may be not finite, and dropped, before training gives up."""
 DIVERGED = "Training diverged. Start again with a lower learning_rate."
 
 

@@ -16,6 +16,7 @@ from shoalrt.errors import InputError, ShoalError
 from shoalrt_export.checkpoint import EXTRA, MODEL_FILE, Checkpoint
 from shoalrt_export.data.sample import Sample
 from shoalrt_export.networks import Network
+from shoalrt_export.networks.base import DensityOutput
 from shoalrt_export.training.batches import Batch, Batches, Span, collate
 from shoalrt_export.training.losses import batch_loss
 from shoalrt_export.training.optimiser import DIVERGED, Optimiser
@@ -215,7 +216,7 @@ def _prepare(start: Checkpoint, recipe: Recipe, device: torch.device) -> Network
         for layer in network.modules():
             if isinstance(layer, nn.Conv2d):
                 nn.init.normal_(layer.weight, std=recipe.initial_deviation)
-                if type(layer) is nn.Conv2d and layer.bias is not None:
+                if layer.bias is not None and not isinstance(layer, DensityOutput):
                     nn.init.zeros_(layer.bias)
     for layer in network.early_layers() if recipe.freeze_early else []:
         layer.eval().requires_grad_(False)

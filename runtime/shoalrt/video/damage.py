@@ -1,9 +1,12 @@
 """Decoding that goes on past damage, and keeps account of it."""
 
+import math
 from collections.abc import Iterator
 from pathlib import Path
 
 import av
+
+from shoalrt.video.hardware import Planar
 
 TS_PACKET_SIZES = (188, 192, 204)
 MISSING_END_S = 0.25
@@ -24,11 +27,17 @@ class SalvagingDecoder:
         self._end_s = 0.0
 
     def __iter__(self) -> Iterator[av.VideoFrame]:
-        concealing = False
-        for frame, suspect in self._decode():
+        concealing, latest = False, -math.inf
+        planar = Planar() if self._stream.codec_context.is_hwaccel else None
+        for decoded, suspect in self._decode():
+            frame = planar(decoded) if planar else decoded
             self.corrupt |= frame.is_corrupt
             concealing = frame.is_corrupt or (concealing and not frame.key_frame)
-            frame.opaque = suspect or concealing
+            # A lost keyframe can make the decoder give a sound frame after a later, broken one.
+            overtaken = frame.pts is not None and frame.pts < latest
+            if suspect or frame.key_frame:
+                latest = frame.pts if suspect and frame.pts is not None else -math.inf
+            frame.opaque = suspect or concealing or (overtaken and not frame.key_frame)
             yield frame
 
     def _decode(self) -> Iterator[tuple[av.VideoFrame, bool]]:

@@ -15,6 +15,7 @@ from shoalrt.frame import MAX_LONG_SIDE, MAX_SHORT_SIDE, Frame, check_size
 from shoalrt.lookahead import map_ahead
 from shoalrt.video.damage import SalvagingDecoder
 from shoalrt.video.filters import as_displayed
+from shoalrt.video.hardware import open_video
 from shoalrt.video.picture import Converter
 from shoalrt.video.timing import Clock, Sampler
 
@@ -28,7 +29,8 @@ DEFAULT_FPS = 30
 class VideoFile:
     """Delivers every frame in order, decoding on its own thread no faster than they are taken."""
 
-    def __init__(self, path: str | os.PathLike[str]) -> None:
+    def __init__(self, path: str | os.PathLike[str], *, gpu: bool = False) -> None:
+        """With `gpu`, it is decoded there if that is safe and works."""
         self.path = _existing_file(path)
         self.damage: list[str] = []
         """What was wrong with the file, in words."""
@@ -36,8 +38,8 @@ class VideoFile:
         self._lock = threading.Lock()  # FFmpeg crashes if a container is closed during a read
         try:
             # Made absolute, or FFmpeg takes the start of `dive-12:30.mp4` for a protocol.
-            self._container = av.open(
-                str(self.path.resolve()), options=DECODER_LIMIT, metadata_errors="replace"
+            self._container = open_video(
+                str(self.path.resolve()), gpu=gpu, options=DECODER_LIMIT, metadata_errors="replace"
             )
         except av.FFmpegError as error:
             raise InputError(_unreadable(self.path, error)) from error
@@ -47,6 +49,11 @@ class VideoFile:
             self._container.close()
             raise
         self.duration_s = _duration_s(self._container, self._stream)
+
+    @property
+    def on_gpu(self) -> bool:
+        """Whether the GPU decodes it."""
+        return self._stream.codec_context.is_hwaccel
 
     def frames(self, sampler: Sampler | None = None) -> Generator[Frame, None, None]:
         """The frames that `sampler` wants. The file is closed when they end."""

@@ -6,6 +6,7 @@ from shoalrt.errors import InputError
 
 RESTART_S = 1.0
 """A timestamp that goes back further than this belongs to a new recording in the same file."""
+NUDGE_S = 1e-3
 
 
 class Clock:
@@ -13,18 +14,20 @@ class Clock:
 
     def __init__(self) -> None:
         self._origin: float | None = None
+        self._timestamp_s: float | None = None
         self.now_s = -math.inf
 
     def tick(self, timestamp_s: float | None, interval_s: float) -> float:
-        """The next frame's time. It is `interval_s` after the last if its timestamp is no use."""
+        """The next frame's time. It is `interval_s` after the last if it has no new timestamp."""
         expected = max(self.now_s + interval_s, 0)
-        if timestamp_s is None:
+        if timestamp_s is None or timestamp_s == self._timestamp_s:
             self.now_s = expected
             return expected
         if self._origin is None or timestamp_s - self._origin < self.now_s - RESTART_S:
             self._origin = timestamp_s - expected
-        stated = timestamp_s - self._origin
-        self.now_s = stated if stated > self.now_s + 1e-6 else expected
+        self._timestamp_s, stated = timestamp_s, timestamp_s - self._origin
+        # A frame out of order only nudges the clock, so that later ones keep their own times.
+        self.now_s = stated if stated > self.now_s + 1e-6 else self.now_s + NUDGE_S
         return self.now_s
 
 
