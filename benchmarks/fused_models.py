@@ -16,6 +16,7 @@ from typing import Any
 
 import torch
 from torch import Tensor, nn
+from torch.optim.swa_utils import update_bn
 
 from benchmarks.gpu_timing import gpu_kernels_or_exit, hardware, latency_us, save
 from benchmarks.plain_dmsnet import plain
@@ -23,14 +24,17 @@ from shoalrt.kernels import Kernels
 from shoalrt_export.networks import ARCHITECTURES, Network, build
 from tests.kernels.adapter import DTYPES, device_of, fused_kernels
 
-AGREEMENT = 1e-2
-"""The largest relative error of fused against plain FP32, where a GPU convolves in TF32."""
+AGREEMENT = 1e-3
+"""The largest relative error of fused against plain FP32."""
 
 
 def measure(kernels: Kernels, network: Network, repeats: int = 30) -> dict[str, Any]:
     """Milliseconds for each way to run the network. "plain float32" is how the paper timed it."""
     device, config = device_of(kernels), network.config
     image = torch.randint(256, (1, config.height, config.width, 3), device=device).byte()
+    network = copy.deepcopy(network).to(device)
+    # With their initial statistics the batch norms let the signal die out, and any two runs agree.
+    update_bn([image], network)
     times: dict[str, float] = {}
 
     def time(name: str, call: Callable[[], object]) -> None:
@@ -38,13 +42,15 @@ def measure(kernels: Kernels, network: Network, repeats: int = 30) -> dict[str, 
 
     errors = {}
     for dtype, name in DTYPES.items():
-        ours = copy.deepcopy(network).to(device, dtype).eval()
+        ours = copy.deepcopy(network).to(dtype).eval()
         baseline = plain(ours) if network.architecture == "dmsnet" else ours
-        with torch.inference_mode():
+        with torch.no_grad(), torch.backends.cudnn.flags(enabled=True, allow_tf32=False):
             expected = baseline(image)
+            with fused_kernels(kernels):
+                errors[name] = _relative_error(ours(image), expected)
+        with torch.no_grad():
             time(f"plain {name}", partial(baseline, image))
         with fused_kernels(kernels):
-            errors[name] = _relative_error(ours(image), expected)
             time(f"fused {name}", partial(ours, image))
             if kernels.runs_on_gpu:
                 time(f"fused {name}, CUDA graph", _captured(ours, image).replay)

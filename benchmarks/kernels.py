@@ -4,6 +4,7 @@ python -m benchmarks.kernels --json results/kernels.json
 """
 
 import argparse
+import sys
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -16,6 +17,7 @@ from typing import Any
 from unittest import mock
 
 import torch
+from torch._dynamo.exc import TorchDynamoException
 from torch.nn import functional as F
 
 from benchmarks.gpu_timing import cold_device_time_us, gpu_kernels_or_exit, hardware, save
@@ -113,9 +115,13 @@ def measure(
     by_op = [[i for i, case in enumerate(cases) if case.op_type == op] for op in KERNELS]
     deadline = time.monotonic() + compile_s
     for index in chain(*zip_longest(*by_op)):
-        if index is not None and time.monotonic() < deadline:
+        if index is None or time.monotonic() >= deadline:
+            continue
+        try:
             timings[index].compiled_us = benchmark.time_compiled(cases[index])
-            save(benchmark.report(timings), json_file)
+        except TorchDynamoException as error:  # no Triton, for example
+            print(f"torch.compile failed on {cases[index]}: {error}", file=sys.stderr)
+        save(benchmark.report(timings), json_file)
     return benchmark.report(timings)
 
 

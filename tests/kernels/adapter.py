@@ -74,7 +74,7 @@ def fused_kernels(kernels: Kernels) -> Iterator[None]:
     try:
         for op_type, op in FUSED_OPS.items():
             overrides.impl(op.operator, partial(kernel, op_type), device_of(kernels).upper())
-        with torch.inference_mode():
+        with torch.no_grad():
             yield
     finally:
         overrides._destroy()

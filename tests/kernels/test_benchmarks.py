@@ -13,8 +13,9 @@ import torch
 from benchmarks import fused_models, gpu
 from benchmarks.kernels import Benchmark, Timing, measure, native_definitions, table
 from shoalrt.kernels import KERNELS, Kernels
-from shoalrt_export.networks import build
+from shoalrt_export.networks import Network, build
 from shoalrt_export.ops import FUSED_OPS
+from tests.kernels import adapter
 from tests.kernels.cases import SMALL_CASES, Case
 
 
@@ -34,6 +35,19 @@ def test_kernel_benchmark(
         assert min(row["kernel_us"], row["eager_us"], row["compiled_us"], row["floor_us"]) > 0
         assert str(case) in table(report)
     assert report["hardware"]["device"] in table(hurried)
+
+
+def test_kernel_benchmark_outlives_a_broken_compiler(
+    kernels: Kernels, monkeypatch: pytest.MonkeyPatch, capsys: pytest.CaptureFixture[str]
+) -> None:
+    def broken(graph, inputs):
+        raise OSError("no code generator")
+
+    monkeypatch.setattr(torch, "compile", partial(torch.compile, backend=broken))
+    benchmark = Benchmark(kernels, torch.float32, repeats=1, copy_bytes=1 << 16)
+    (row,) = measure(benchmark, SMALL_CASES[:1], 600, None)["kernels"]
+    assert row["kernel_us"] > 0 and row["compiled_us"] is None
+    assert "no code generator" in capsys.readouterr().err
 
 
 @pytest.mark.parametrize("case", SMALL_CASES, ids=str)
@@ -60,8 +74,17 @@ def test_the_speed_goal(
     assert Timing("", 1, floor_us, 10, eager_us, compiled_us).meets_goal is met
 
 
+@pytest.fixture
+def network() -> Network:
+    torch.manual_seed(0)
+    encoder = {"encoder_widths": (24, 24, 32, 32), "encoder_depths": (1, 1, 1, 1)}
+    return build(
+        "dmsnet", width=96, height=64, channels=16, heads=2, encoder_heads=(1, 1, 2, 2), **encoder
+    )
+
+
 def test_a_whole_network_runs_on_the_kernels(
-    kernels: Kernels, monkeypatch: pytest.MonkeyPatch
+    kernels: Kernels, network: Network, monkeypatch: pytest.MonkeyPatch
 ) -> None:
     launched, launch = set(), kernels.launch
 
@@ -70,11 +93,6 @@ def test_a_whole_network_runs_on_the_kernels(
         launch(op_type, *arguments)
 
     monkeypatch.setattr(kernels, "launch", recording_launch)
-    torch.manual_seed(0)
-    encoder = {"encoder_widths": (24, 24, 32, 32), "encoder_depths": (1, 1, 1, 1)}
-    network = build(
-        "dmsnet", width=96, height=64, channels=16, heads=2, encoder_heads=(1, 1, 2, 2), **encoder
-    )
     result = fused_models.measure(kernels, network, repeats=1)
     assert launched == KERNELS.keys()
     assert result["agrees"]
@@ -84,6 +102,20 @@ def test_a_whole_network_runs_on_the_kernels(
     launched.clear()
     network(torch.zeros(1, 64, 64, 3, dtype=torch.uint8))
     assert not launched
+
+
+@pytest.mark.parametrize("wrong", KERNELS)
+def test_a_wrong_kernel_spoils_the_agreement(
+    kernels: Kernels, network: Network, wrong: str, monkeypatch: pytest.MonkeyPatch
+) -> None:
+    run = adapter.run
+
+    def faulty_run(kernels, op_type, *arguments):
+        output = run(kernels, op_type, *arguments)
+        return -output if op_type == wrong else output
+
+    monkeypatch.setattr(adapter, "run", faulty_run)
+    assert not fused_models.measure(kernels, network, repeats=1)["agrees"]
 
 
 def python_step(name: str, code: str, limit_s: float = 60, *, essential: bool = False) -> gpu.Step:
