@@ -94,7 +94,7 @@ class Buffer:
         self.device = call("cuMemAlloc", size)
         owner.callback(_release, "cuMemFree", self.device)
         memory = (ctypes.c_char * size).from_address(self._pinned)
-        self.host = np.frombuffer(memory, dtype).reshape(shape)
+        self.host = np.frombuffer(memoryview(memory), dtype).reshape(shape)
         """Valid only until the owner closes: copy it before handing it on."""
         self.host.fill(0)
 

@@ -11,6 +11,7 @@ import click
 from shoalrt import __version__
 from shoalrt.cli.bench import bench
 from shoalrt.cli.build import build
+from shoalrt.cli.doctor import doctor
 from shoalrt.cli.run import demo, run
 from shoalrt.cli.status import Exit, complain
 from shoalrt.errors import ShoalError
@@ -45,7 +46,7 @@ class _Shoalrt(click.Group):
 
 @click.group(
     cls=_Shoalrt,
-    commands=[demo, run, bench, build],
+    commands=[demo, run, bench, build, doctor],
     context_settings={"help_option_names": ["-h", "--help"], "show_default": True},
 )
 @click.version_option(__version__, prog_name="shoalrt")

@@ -1,5 +1,6 @@
 """From an ONNX graph to a serialised engine, in a process of its own: builders can abort."""
 
+import logging
 from contextlib import chdir
 from functools import partial
 from typing import Any
@@ -14,6 +15,11 @@ from shoalrt.errors import BackendError
 
 def compile_engine(recipe: Recipe) -> bytes:
     recipe.bundle.verified_path(recipe.graph)
+    logging.getLogger("shoalrt").info(
+        "Building the %s engine of %s. This is done once, and can take minutes.",
+        recipe.flavour.name,
+        recipe.bundle.manifest.name,
+    )
     return isolated(partial(compile_here, recipe), f"The {recipe.flavour.name} builder")
 
 
@@ -27,8 +33,7 @@ def compile_here(recipe: Recipe) -> bytes:
     parser = trt.OnnxParser(network, logger(trt))
     with chdir(recipe.bundle.folder):  # so the parser never has to open a path that is not ASCII
         if not parser.parse_from_file(graph.file):
-            problem = parser.get_error(0).desc() if parser.num_errors else "it gave no reason"
-            raise BackendError(f"{recipe.flavour.name} cannot read {graph.file}: {problem}")
+            raise BackendError(f"{recipe.flavour.name} cannot read {graph.file}: {_why(parser)}")
         _require_plugins(trt, network, graph, creators)
         config = builder.create_builder_config()
         if recipe.flavour.rtx:
@@ -39,6 +44,13 @@ def compile_here(recipe: Recipe) -> bytes:
         if (plan := builder.build_serialized_network(network, config)) is None:
             raise failure(trt, f"build {graph.file}")
     return bytes(plan)
+
+
+def _why(parser: Any) -> str:
+    if not parser.num_errors:
+        return "it gave no reason"
+    first = parser.get_error(0)
+    return ": ".join(filter(None, [first.node_operator(), first.node_name(), first.desc()]))
 
 
 def _require_plugins(trt: Any, network: Any, graph: Graph, creators: dict[str, Any]) -> None:

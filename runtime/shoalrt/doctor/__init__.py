@@ -1,0 +1,1 @@
+"""What `shoalrt doctor` finds out about this machine."""
