@@ -69,6 +69,7 @@ def load_transnext(network: Network, path: str | Path) -> LoadReport:
 
 
 def _read(path: Path) -> dict[str, Tensor]:
+    content: object
     try:
         with path.open("rb") as file:
             is_safetensors = file.read(9)[8:] == b"{"  # a length, then a JSON header
