@@ -6,10 +6,13 @@ from pathlib import Path
 from typing import Any
 
 import safetensors.torch
+import torch
 from pydantic import BaseModel, ValidationError
 from safetensors import SafetensorError, safe_open
 from torch import Tensor
 
+from shoalrt.arrays import Image
+from shoalrt.backends.session import Outputs
 from shoalrt.bundle import Bundle, Output, Training, shipped_models
 from shoalrt.errors import BundleError
 from shoalrt.files import write_atomically
@@ -42,6 +45,12 @@ class Checkpoint:
     """None if it is untrained."""
     licences: dict[str, str] = field(default_factory=dict)
     """Credit and licence, by data set. Models trained from this one inherit them."""
+
+    @torch.no_grad()
+    def predict(self, picture: Image) -> Outputs:
+        """What an exported graph should give for a picture of the network's input size."""
+        found = self.network.eval()(torch.from_numpy(picture)[None])
+        return {name: found[name].numpy() for name in self.outputs}
 
     def save(self, path: Path, tensors: Mapping[str, Tensor] | None = None) -> None:
         """Write the network's own tensors, or `tensors` in their place."""

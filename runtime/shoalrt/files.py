@@ -6,6 +6,8 @@ from contextlib import suppress
 from itertools import count
 from pathlib import Path
 
+from shoalrt.errors import OutputError
+
 MAX_NAME = 60
 """Characters: at four bytes each, the longest name that every file system takes."""
 
@@ -26,6 +28,11 @@ def write_atomically(path: Path, data: bytes) -> None:
 def write_json(path: Path, value: object) -> None:
     path.parent.mkdir(parents=True, exist_ok=True)
     write_atomically(path, json.dumps(value, indent=2, allow_nan=False).encode() + b"\n")
+
+
+def require_empty(folder: Path) -> None:
+    if folder.exists() and any(folder.iterdir()):
+        raise OutputError(f"{folder}: is not empty. Remove it, or choose another folder.")
 
 
 def new_folder(output: Path, stem: str) -> Path:

@@ -109,15 +109,13 @@ class Pipeline:
         maps: dict[str, Floats] = {}
         for bundle, session, wanted in zip(self.bundles, self.sessions, self._outputs, strict=True):
             found = session(resize(frame.image, bundle.manifest.width, bundle.manifest.height))
-            maps |= {name: found[name][0] for name in wanted}
+            maps |= {name: found[name] for name in wanted}
         if not all(np.isfinite(values).all() for values in maps.values()):
             raise BackendError(
                 f"{self.name} gave values that are not numbers on {self.backend}. "
                 "Check the backend with `shoalrt doctor`."
             )
-        density = maps["density"][0] if "density" in maps else None
-        count = None if density is None else float(density.sum())
-        return Result(frame, self.backend, count, None, density, maps.get("mask"))
+        return Result.from_outputs(frame, self.backend, maps)
 
 
 def _assign_outputs(bundles: list[Bundle]) -> list[tuple[Output, ...]]:

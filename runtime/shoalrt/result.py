@@ -1,7 +1,9 @@
 """What the networks found in one frame."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
+from typing import Self
 
 import cv2
 import numpy as np
@@ -28,6 +30,14 @@ class Result:
     """h x w float32 fish per cell, at 1/8 of the counter's input size."""
     scores: Floats | None = field(repr=False)
     """(classes - 1) x h x w float32 logits over the background's, at the segmenter's scale."""
+
+    @classmethod
+    def from_outputs(cls, frame: Frame, backend: str, outputs: Mapping[str, Floats]) -> Self:
+        """From a graph's `mask`, `density` or both, which it then owns."""
+        scores = outputs["mask"][0] if "mask" in outputs else None
+        density = outputs["density"][0, 0] if "density" in outputs else None
+        count = None if density is None else float(density.sum())
+        return cls(frame, backend, count, None, density, scores)
 
     @property
     def status(self) -> str:

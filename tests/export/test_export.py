@@ -6,7 +6,7 @@ import pytest
 import torch
 
 from shoalrt import BundleError, OutputError, Pipeline
-from shoalrt.backends.agreement import relative_error
+from shoalrt.backends.agreement import TOLERANCE, relative_error
 from shoalrt.backends.onnx_runtime import CpuSession
 from shoalrt.bundle import SHIPPED, Bundle
 from shoalrt.demo import CLIP, demo_picture
@@ -28,9 +28,7 @@ def bundle(request):
 def test_every_graph_matches_pytorch_on_another_picture(bundle):
     manifest = bundle.manifest
     picture = demo_picture(2 * manifest.width, manifest.height)[::-1, : manifest.width].copy()
-    with torch.no_grad():
-        outputs = Checkpoint.load(bundle.folder).network(torch.from_numpy(picture)[None])
-    expected = {name: output.numpy() for name, output in outputs.items()}
+    expected = Checkpoint.load(bundle.folder).predict(picture)
     fused = manifest.architecture != "hybrid"
     assert [bool(graph.plugins) for graph in manifest.graphs] == [False, False] + [True] * fused
     for graph in manifest.graphs:
@@ -38,6 +36,17 @@ def test_every_graph_matches_pytorch_on_another_picture(bundle):
         found = run_fused(path, picture) if graph.plugins else CpuSession(path)(picture)
         assert relative_error(found, expected) < {"fp32": 1e-4, "fp16": 2e-2}[graph.precision]
         assert all(output.dtype == np.float32 for output in found.values())
+
+
+def test_real_fp16_arithmetic_stays_within_an_engines_tolerance(bundle):
+    """ONNX Runtime's CPU widens FP16 to FP32, so only PyTorch can show an overflow here."""
+    checkpoint = Checkpoint.load(bundle.folder)
+    picture = demo_picture(
+        *(min(side, 256) for side in (bundle.manifest.width, bundle.manifest.height))
+    )
+    expected = checkpoint.predict(picture)
+    checkpoint.network.half()
+    assert relative_error(checkpoint.predict(picture), expected) < TOLERANCE["fp16"] / 2
 
 
 def test_graphs_share_one_copy_of_the_weights_and_name_no_source_files(bundle):

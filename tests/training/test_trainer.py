@@ -112,7 +112,8 @@ def test_a_pickle_is_never_run(tmp_path):
 
 def test_fine_tuning_starts_from_the_shipped_weights_and_keeps_their_credits(labelled, tmp_path):
     small = ["--set=width=128", "--set=height=96", "--set=simulated=0", "--set=learning_rate=1e-6"]
-    invoke("train", labelled, "-o", tmp_path, "--from=edge", "--epochs=1", *small)
+    output = invoke("train", labelled, "-o", tmp_path, "--from=edge", "--epochs=1", *small)
+    assert "\nbefore " in output and "\nafter " in output
     tuned, shipped = Checkpoint.load(tmp_path), Checkpoint.load("edge")
     assert (tuned.training.started_from, tuned.licences) == (shipped.training, shipped.licences)
     change = (tuned.network.refine16[0].weight - shipped.network.refine16[0].weight).abs().max()

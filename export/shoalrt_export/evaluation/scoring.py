@@ -1,15 +1,17 @@
 """Runs a pipeline over labelled samples, and sums up how it did."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
 import numpy as np
 
+from shoalrt.arrays import Image
 from shoalrt.errors import InputError
 from shoalrt.lookahead import map_ahead
 from shoalrt.pipeline import FRAMES_IN_FLIGHT, Pipeline
+from shoalrt.result import Result
 from shoalrt_export.data.sample import Sample
 from shoalrt_export.evaluation.metrics import (
     Confusion,
@@ -34,15 +36,15 @@ class Score:
 
 
 def score_all(pipeline: Pipeline, samples: Sequence[Sample]) -> Iterator[Score]:
-    return map_ahead(partial(_score, pipeline), samples, FRAMES_IN_FLIGHT)
+    return map_ahead(partial(score, pipeline, len(pipeline.classes)), samples, FRAMES_IN_FLIGHT)
 
 
-def _score(pipeline: Pipeline, sample: Sample) -> Score:
+def score(analyse: Callable[[Image], Result], classes: int, sample: Sample) -> Score:
     example = sample.load()
-    result = pipeline(example.image)
+    result = analyse(example.image)
     pixels = counts = None
     if example.mask is not None and result.mask is not None:
-        pixels = confusion(example.mask, result.mask, len(pipeline.classes))
+        pixels = confusion(example.mask, result.mask, classes)
     if example.points is not None and result.count is not None:
         counts = len(example.points), result.count
     return Score(sample, pixels, counts)
@@ -50,26 +52,26 @@ def _score(pipeline: Pipeline, sample: Sample) -> Score:
 
 def summarise(pipeline: Pipeline, scores: Sequence[Score]) -> dict[str, Any]:
     """The contents of metrics.json. See docs/training.md."""
-    if all(score.pixels is None and score.counts is None for score in scores):
+    if all(s.pixels is None and s.counts is None for s in scores):
         raise InputError(
             f"The data has no labels of the kind that {pipeline.name} predicts. "
             "A segmenter needs masks or outlines, and a counter needs points, boxes or outlines."
         )
-    sources = dict.fromkeys(score.sample.source for score in scores)
+    sources = dict.fromkeys(s.sample.source for s in scores)
     return {
         "format": FORMAT,
         "model": pipeline.name,
         "backend": pipeline.backend,
         "classes": pipeline.classes,
-        "all": _pooled(scores),
-        "sets": {name: _pooled([s for s in scores if s.sample.source == name]) for name in sources},
-        "count_ranges": by_range([score.counts for score in scores if score.counts]),
+        "all": pooled(scores),
+        "sets": {name: pooled([s for s in scores if s.sample.source == name]) for name in sources},
+        "count_ranges": by_range([s.counts for s in scores if s.counts]),
     }
 
 
-def _pooled(scores: Sequence[Score]) -> Metrics:
-    pixels = [score.pixels for score in scores if score.pixels is not None]
-    counts = [score.counts for score in scores if score.counts]
+def pooled(scores: Sequence[Score]) -> Metrics:
+    pixels = [s.pixels for s in scores if s.pixels is not None]
+    counts = [s.counts for s in scores if s.counts]
     return {
         "images": len(scores),
         **(mask_metrics(np.sum(pixels, 0)) if pixels else {}),

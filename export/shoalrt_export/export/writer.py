@@ -6,21 +6,18 @@ from collections.abc import Callable
 from pathlib import Path
 
 import onnx_ir as ir
-import torch
 
-from shoalrt.arrays import Image
 from shoalrt.backends.agreement import TOLERANCE, relative_error
 from shoalrt.backends.onnx_runtime import CpuSession
 from shoalrt.backends.session import Outputs
 from shoalrt.bundle import MANIFEST, Bundle, File, Graph, Manifest, Precision, sha256
 from shoalrt.demo import demo_picture
-from shoalrt.errors import BundleError, OutputError
-from shoalrt.files import write_json
+from shoalrt.errors import BundleError
+from shoalrt.files import require_empty, write_json
 from shoalrt_export.checkpoint import Checkpoint
 from shoalrt_export.export.graph import plugins_of, to_onnx, trace
 from shoalrt_export.export.stepping import run_fused
 from shoalrt_export.export.weights import WEIGHTS_FILE, external_tensors, stored_tensors
-from shoalrt_export.networks import Network
 
 PRECISIONS: tuple[Precision, ...] = ("fp32", "fp16")
 
@@ -37,8 +34,7 @@ def write_bundle(
 ) -> Bundle:
     """Export into `folder`, which must be new or empty. It appears whole or not at all."""
     folder = folder.resolve()
-    if folder.exists() and any(folder.iterdir()):
-        raise OutputError(f"{folder}: is not empty. Remove it, or choose another folder.")
+    require_empty(folder)
     folder.parent.mkdir(parents=True, exist_ok=True)
     network = checkpoint.network
     with tempfile.TemporaryDirectory(prefix=".shoalrt-", dir=folder.parent) as scratch:
@@ -66,11 +62,12 @@ def write_bundle(
 
 
 def _write_files(checkpoint: Checkpoint, folder: Path, report: Report) -> list[Graph]:
-    network, outputs = copy.deepcopy(checkpoint.network).eval(), checkpoint.outputs
+    checkpoint = copy.deepcopy(checkpoint)
+    network, outputs = checkpoint.network, checkpoint.outputs
     picture = demo_picture(network.config.width, network.config.height)
 
     def check(file: str, found: Outputs, expected: Outputs, precision: Precision) -> None:
-        error = relative_error(found, {name: expected[name] for name in outputs})
+        error = relative_error(found, expected)
         if error > TOLERANCE[precision]:
             raise BundleError(
                 f"{file} differs from PyTorch by {error:.1%}, so no bundle was written. "
@@ -78,11 +75,11 @@ def _write_files(checkpoint: Checkpoint, folder: Path, report: Report) -> list[G
             )
         report(file, error)
 
-    unrounded = _run(network, picture)
+    unrounded = checkpoint.predict(picture)
     tensors = stored_tensors(network)
     checkpoint.save(folder / WEIGHTS_FILE, tensors)
     network.load_state_dict(tensors)
-    expected = _run(network, picture)
+    expected = checkpoint.predict(picture)
     check(WEIGHTS_FILE, expected, unrounded, "fp16")
 
     shared, graphs = external_tensors(folder / WEIGHTS_FILE), []
@@ -100,8 +97,3 @@ def _write_files(checkpoint: Checkpoint, folder: Path, report: Report) -> list[G
                 Graph(file=path.name, sha256=sha256(path), precision=precision, plugins=plugins)
             )
     return graphs
-
-
-@torch.no_grad()
-def _run(network: Network, picture: Image) -> Outputs:
-    return {name: out.numpy() for name, out in network(torch.from_numpy(picture)[None]).items()}

@@ -12,7 +12,9 @@ from shoalrt_export.checkpoint import MODEL_FILE, Checkpoint
 from shoalrt_export.data.formats import read_dataset
 from shoalrt_export.data.sample import Sample
 from shoalrt_export.data.splits import split
+from shoalrt_export.evaluation.table import table
 from shoalrt_export.settings import network_config, recipe_with
+from shoalrt_export.training.comparison import measure
 from shoalrt_export.training.recipe import RECIPES, Recipe
 from shoalrt_export.training.session import choose_device, train_in
 from shoalrt_export.training.start import Say, adapted, pretrained, untrained
@@ -82,4 +84,8 @@ class Plan:
         )
         if progress.share < 1:
             self._say(f"Stopped early: no better for {progress.stale_epochs} epochs.")
+        if self._start.training and held_out:
+            models = {"before": self._start, "after": Checkpoint.load(folder / MODEL_FILE)}
+            rows = {when: measure(model, held_out) for when, model in models.items()}
+            self._say(table("On the validation images", rows))
         return folder / MODEL_FILE

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from shoalrt.backends import BACKENDS
+from shoalrt.errors import BundleError
 
 if TYPE_CHECKING:
     from shoalrt.pipeline import Pipeline
@@ -42,10 +43,17 @@ backend = click.option(
 json_file = click.option("--json", "json_file", type=FILE, help="Also write the figures here.")
 
 
-def open_pipeline(models: Sequence[str], backend: str) -> Pipeline:
-    """Open a pipeline, and say what it runs on."""
+def open_pipeline(models: Sequence[str], backend: str, *, trained: bool = False) -> Pipeline:
+    """Open a pipeline, and say what it runs on. With `trained`, refuse random weights."""
+    from shoalrt.bundle import Bundle
     from shoalrt.pipeline import Pipeline
 
+    for model in models:
+        if trained and not Bundle.open(model).manifest.trained:
+            raise BundleError(
+                f"{model}: is untrained, so its results would mean nothing. "
+                "It is only for `shoalrt bench` and `shoalrt build`."
+            )
     pipeline = Pipeline(*models, backend=backend)
     for name, reason in pipeline.passed_over.items():
         click.echo(f"Not using {name}: {reason}", err=True)

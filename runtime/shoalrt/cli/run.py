@@ -10,7 +10,7 @@ import click
 
 from shoalrt.cli import options
 from shoalrt.cli.status import Exit, complain
-from shoalrt.errors import BundleError, InputError
+from shoalrt.errors import InputError
 
 if TYPE_CHECKING:
     from shoalrt.survey.recording import Recording
@@ -65,13 +65,7 @@ def _survey(
     from shoalrt.survey.recording import Options, Recording
 
     outcomes = set()
-    with options.open_pipeline(models, backend) as pipeline:
-        for bundle in pipeline.bundles:
-            if not bundle.manifest.trained:
-                raise BundleError(
-                    f"{bundle.folder}: is untrained, so its results would mean nothing. "
-                    "It is only for `shoalrt bench` and `shoalrt build`."
-                )
+    with options.open_pipeline(models, backend, trained=True) as pipeline:
         for source in sources:
             try:
                 outcomes.add(_analyse(Recording(pipeline, source, output, Options(**settings))))

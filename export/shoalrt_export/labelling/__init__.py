@@ -1,0 +1,1 @@
+"""Drafting labels for a user to correct: which frames, and what the model sees in them."""
