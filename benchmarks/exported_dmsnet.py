@@ -5,43 +5,49 @@ python -m benchmarks.exported_dmsnet BUNDLE [--json FILE]
 """
 
 import argparse
-import statistics
-import time
+from collections.abc import Callable
+from concurrent.futures import ProcessPoolExecutor
+from functools import partial
 from pathlib import Path
 
-import torch
-
 from benchmarks.plain_dmsnet import plain
+from shoalrt.arrays import Image
 from shoalrt.backends.agreement import relative_error
 from shoalrt.backends.onnx_runtime import open_cpu
-from shoalrt.benchmark import machine
+from shoalrt.backends.session import Outputs
+from shoalrt.benchmark import machine, time_calls
 from shoalrt.bundle import Bundle
 from shoalrt.demo import demo_picture
 from shoalrt.files import write_json
 from shoalrt_export.checkpoint import Checkpoint
 
-WARM_UP, RUNS = 2, 7
+SECONDS = 10
 
 
-@torch.inference_mode()
+def eager(bundle: Bundle) -> Callable[[Image], Outputs]:
+    checkpoint = Checkpoint.load(bundle.folder)
+    checkpoint.network = plain(checkpoint.network)
+    return checkpoint.predict
+
+
+def measure(
+    load: Callable[[Bundle], Callable[[Image], Outputs]], bundle: Bundle
+) -> tuple[float, Outputs]:
+    run, picture = load(bundle), demo_picture(bundle.manifest.width, bundle.manifest.height)
+    return time_calls(partial(run, picture), SECONDS)["median_ms"], run(picture)
+
+
 def compare(bundle: Bundle) -> dict[str, float]:
-    """The two take turns, so that a change in the machine's speed affects both."""
-    picture = demo_picture(bundle.manifest.width, bundle.manifest.height)
-    eager, session = plain(Checkpoint.load(bundle.folder).network).eval(), open_cpu(bundle)
-    eager_s, exported_s = [], []
-    for _ in range(WARM_UP + RUNS):
-        start = time.perf_counter()
-        expected = eager(torch.from_numpy(picture)[None])
-        middle = time.perf_counter()
-        found = session(picture)
-        exported_s.append(time.perf_counter() - middle)
-        eager_s.append(middle - start)
-    eager_ms, exported_ms = (1000 * statistics.median(s[WARM_UP:]) for s in (eager_s, exported_s))
+    """Each runs in a new process: eager PyTorch's speed depends on what the heap held before."""
+    with ProcessPoolExecutor(1, max_tasks_per_child=1) as pool:
+        (eager_ms, expected), (exported_ms, found) = pool.map(
+            measure, [eager, open_cpu], [bundle] * 2
+        )
     return {
         "eager_ms": eager_ms,
         "exported_ms": exported_ms,
         "speed_up": eager_ms / exported_ms,
-        "relative_error": relative_error(found, {k: v.numpy() for k, v in expected.items()}),
+        "relative_error": relative_error(found, expected),
     }
 
 

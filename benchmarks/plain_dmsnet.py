@@ -1,7 +1,8 @@
 """DMSNet as plain eager PyTorch would have it: the benchmarks' baseline and the tests' reference.
 
 Attention unfolds its windows and gathers a dense bias, as TransNeXt does without its CUDA
-extension. Whatever depends only on the input's size is computed once. The layers that our networks
+extension. As there, convolutions get maps in PyTorch's default layout, with the channels first.
+Whatever depends only on the input's size is computed once. The layers that our networks
 write in a roundabout way for the sake of export are PyTorch's own here.
 """
 
@@ -22,6 +23,7 @@ from shoalrt_export.networks.token_mixers import (
     CosineAttention,
     GlobalAttention,
 )
+from shoalrt_export.networks.transnext import Stage
 from shoalrt_export.ops.pooling import GEM_FLOOR
 
 
@@ -66,6 +68,10 @@ def _dense_bias(layer: CosineAttention, x: Tensor, ratio: int) -> Tensor:
     return layer.position_bias(offsets.to(x.dtype)).T[:, index]
 
 
+def _channels_first(x: Tensor) -> Tensor:
+    return x.permute(0, 3, 1, 2).contiguous()
+
+
 def _by_head(layer: CosineAttention, x: Tensor) -> Tensor:
     """[B, H, W, C] to [B, heads, N, D]."""
     return x.reshape(len(x), -1, *layer.query_embedding.shape).transpose(1, 2)
@@ -84,7 +90,8 @@ class PlainAggregatedAttention(nn.Module):
     def forward(self, x: Tensor) -> Tensor:
         layer, (batch, height, width, _) = self.layer, x.shape
         heads, size = layer.query_embedding.shape
-        pooled = F.gelu(layer.before_pool(x)).permute(0, 3, 1, 2)
+        weight, bias = layer.before_pool.weight[..., None, None], layer.before_pool.bias
+        pooled = F.gelu(F.conv2d(_channels_first(x), weight, bias))
         pooled = layer.pooled_norm(F.avg_pool2d(pooled, layer.ratio).permute(0, 2, 3, 1))
         far_key, far_value = (_by_head(layer, t) for t in layer.key_value(pooled).chunk(2, -1))
 
@@ -121,6 +128,15 @@ class PlainGlobalAttention(nn.Module):
         return layer.project((weights @ value).transpose(1, 2).reshape(x.shape))
 
 
+class PlainStage(nn.Module):
+    def __init__(self, layer: Stage) -> None:
+        super().__init__()
+        self.layer = layer
+
+    def forward(self, x: Tensor) -> Tensor:
+        return self.layer(x.contiguous()).contiguous()
+
+
 class PlainLayerNorm(nn.LayerNorm):
     def __init__(self, layer: LayerNorm) -> None:
         super().__init__(list(layer.normalized_shape), layer.eps)
@@ -134,7 +150,8 @@ class PlainCDGLU(nn.Module):
 
     def forward(self, x: Tensor) -> Tensor:
         layer, norm = self.layer, self.layer.norm
-        signal = layer.depthwise(layer.signal(x.permute(0, 3, 1, 2)))
+        signal = F.linear(x, layer.signal.weight.flatten(1), layer.signal.bias)
+        signal = layer.depthwise(_channels_first(signal))
         signal = F.group_norm(signal, norm.num_groups, norm.weight, norm.bias, norm.eps)
         signal = layer.attention(signal.permute(0, 2, 3, 1))
         gate = torch.sigmoid(layer.gate(x) + layer.alpha * signal)
@@ -158,6 +175,7 @@ class PlainGems(nn.Module):
 REPLACEMENTS: dict[type[nn.Module], type[nn.Module]] = {
     AggregatedAttention: PlainAggregatedAttention,
     GlobalAttention: PlainGlobalAttention,
+    Stage: PlainStage,
     LayerNorm: PlainLayerNorm,
     CDGLU: PlainCDGLU,
     GemsChannelAttention: PlainGems,

@@ -1,15 +1,18 @@
 """One PyTorch definition to an ONNX graph: portable, or with a node for each fused operation."""
 
 import copy
+import gc
 import logging
 import warnings
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
+from unittest.mock import patch
 
 import onnx_ir as ir
 import onnxscript.optimizer
 import torch
-from onnx_ir.passes.common import ClearMetadataAndDocStringPass
+import torch.fx.config
+from onnx_ir.passes import common as passes
 from torch import Tensor, nn
 from torch.export import ExportedProgram
 
@@ -46,7 +49,7 @@ def trace(network: Network, outputs: Sequence[str], precision: Precision) -> Exp
     if precision == "fp16":
         network.half()
     image = torch.zeros(1, network.config.height, network.config.width, 3, dtype=torch.uint8)
-    with _quiet():
+    with _exporting():
         return torch.export.export(_Selected(network, outputs), (image,))
 
 
@@ -67,7 +70,7 @@ def to_onnx(
     fused: bool,
 ) -> ir.Model:
     """The graph, with the weights named in `shared` left in their own file."""
-    with _quiet():
+    with _exporting():
         if fused:
             nodes = {op.operator: _as_node(name, op.definition) for name, op in FUSED_OPS.items()}
             program = program.run_decompositions(nodes)
@@ -81,7 +84,7 @@ def to_onnx(
         )
         assert exported is not None
         _optimise_around(exported.model, {f"network.{k}": v for k, v in shared.items()})
-    ClearMetadataAndDocStringPass()(exported.model)  # it holds this machine's source paths
+    passes.ClearMetadataAndDocStringPass()(exported.model)  # it holds this machine's source paths
     return exported.model
 
 
@@ -111,7 +114,19 @@ def _optimise_around(model: ir.Model, shared: Mapping[str, ir.ExternalTensor]) -
     for weight in weights.values():
         weight.const_value = None
         graph.inputs.append(weight)
-    onnxscript.optimizer.optimize(model, output_size_limit=FOLD_LIMIT)
+    # Not `optimize`: its rewriting is a third of an export, and engines do the same on loading.
+    onnxscript.optimizer.inline(model)
+    onnxscript.optimizer.fold_constants(
+        model, onnx_shape_inference=True, output_size_limit=FOLD_LIMIT
+    )
+    ir.passes.Sequential(
+        passes.RemoveUnusedNodesPass(),
+        passes.RemoveUnusedOpsetsPass(),
+        passes.LiftConstantsToInitializersPass(lift_all_constants=True, size_limit=0),
+        passes.DeduplicateInitializersPass(),
+        passes.CommonSubexpressionEliminationPass(),
+        passes.NameFixPass(),
+    )(model)
     del graph.inputs[1:]
     for name, weight in weights.items():
         if not weight.uses():
@@ -127,12 +142,13 @@ def _optimise_around(model: ir.Model, shared: Mapping[str, ir.ExternalTensor]) -
 
 
 @contextmanager
-def _quiet() -> Iterator[None]:
-    """The exporter warns about its own internals, which users can do nothing about."""
-    before = logging.root.manager.disable
-    logging.disable(logging.WARNING)
-    try:
-        with warnings.catch_warnings(action="ignore"):
-            yield
-    finally:
-        logging.disable(before)
+def _exporting() -> Iterator[None]:
+    """Without the exporter's warnings about its own internals, and two of its overheads."""
+    with ExitStack() as stack:
+        stack.callback(logging.disable, logging.root.manager.disable)
+        logging.disable(logging.WARNING)
+        stack.enter_context(warnings.catch_warnings(action="ignore"))
+        stack.enter_context(patch.object(torch.fx.config, "do_not_emit_stack_traces", True))
+        stack.callback(gc.set_threshold, *gc.get_threshold())
+        gc.set_threshold(500_000)  # tracing makes millions of objects that all stay alive
+        yield

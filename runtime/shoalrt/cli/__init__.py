@@ -1,6 +1,7 @@
 """The `shoalrt` command. Each subcommand imports what it needs only when it runs."""
 
 import io
+import logging
 import signal
 import sys
 from importlib.metadata import entry_points
@@ -59,4 +60,6 @@ def main() -> None:
         signal.signal(stop, signal.default_int_handler)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # no file name may end a run
+    logging.basicConfig(format="%(message)s")
+    logging.getLogger("shoalrt").setLevel(logging.INFO)  # such as a wait for an engine's build
     shoalrt(prog_name="shoalrt")
