@@ -71,7 +71,11 @@ class Checkpoint:
     def load(cls, model: str | Path) -> "Checkpoint":
         """Read a shipped model's name, a checkpoint file, a training run's folder or a bundle."""
         path = Path(model) / MODEL_FILE if Path(model, MODEL_FILE).is_file() else Path(model)
-        if model in shipped_models() or not path.is_file():
+        if model in shipped_models() and path.is_file():
+            raise BundleError(
+                f"{model}: is both a shipped model and your own. For yours, give ./{path}."
+            )
+        if not path.is_file():
             bundle = Bundle.open(model)
             path = bundle.verified_path(bundle.manifest.weights)
         description, tensors = _read(path)

@@ -57,7 +57,7 @@ def machine() -> dict[str, Any]:
 
 
 def benchmark(pipeline: Pipeline, video: Path, seconds: float) -> dict[str, Any]:
-    """The figures that docs/formats.md describes. Each headline is timed for `seconds`."""
+    """The figures that docs/commands.md describes. Each headline is timed for `seconds`."""
     brief = seconds / 6
     with closing(VideoFile(video)) as file:
         image = next(file.decode()).image

@@ -2,24 +2,36 @@
 
 import json
 import os
+import time
 from contextlib import suppress
 from itertools import count
 from pathlib import Path
 
 from shoalrt.errors import OutputError
 
+REPLACE_TRIES = 40
+"""Windows cannot replace a file while another program reads it."""
 MAX_NAME = 60
 """Characters: at four bytes each, the longest name that every file system takes."""
 
 
 def write_atomically(path: Path, data: bytes) -> None:
     """Replace `path` with `data`, or leave it as it was. Writers of one path must take turns."""
+    if path.exists() and not path.is_file():  # such as /dev/stdout
+        path.write_bytes(data)
+        return
+    path = path.resolve()
     draft = path.with_name(f".{path.name}.part")
     try:
         with draft.open("wb") as file:
             file.write(data)
             file.flush()
             os.fsync(file.fileno())
+        for _ in range(REPLACE_TRIES - 1):
+            with suppress(PermissionError):
+                draft.replace(path)
+                return
+            time.sleep(0.05)
         draft.replace(path)
     finally:
         draft.unlink(missing_ok=True)

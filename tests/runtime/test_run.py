@@ -161,7 +161,7 @@ def without(modules, *arguments):
 
 def test_help_lists_every_command_and_imports_nothing_heavy():
     done = without(["numpy", "torch", "av", "cv2", "onnxruntime", "pydantic"], "--help")
-    commands = ["demo", "run", "bench", "build", "doctor", "train", "eval", "export"]
+    commands = ["demo", "run", "bench", "build", "doctor", "label", "train", "eval", "export"]
     assert all(f"\n  {command} " in done.stdout for command in commands), done.stderr
 
 

@@ -1,3 +1,4 @@
+import struct
 import threading
 from fractions import Fraction
 from itertools import pairwise
@@ -73,6 +74,44 @@ def test_a_truncated_file_gives_its_start_and_says_so(tmp_path, name):
     video = VideoFile(path)
     assert 10 < len(list(video.frames())) < 30
     assert "cut short" in video.damage[-1]
+
+
+def patch_box(path, box, offset, *numbers):
+    data = bytearray(path.read_bytes())
+    struct.pack_into(f">{len(numbers)}i", data, data.rindex(box) + offset, *numbers)
+    path.write_bytes(data)
+    return path
+
+
+def test_a_losslessly_trimmed_file_is_not_damaged(tmp_path):
+    video = VideoFile(patch_box(numbered_clip(tmp_path / "a.mp4", 60), b"elst", 12, 500))
+    assert len(list(video.frames())) == 15 and not video.damage
+
+
+@pytest.mark.parametrize(
+    ("a", "b", "c", "d", "corner"),
+    [
+        (-1, 0, 0, 1, (0, -1)),
+        (1, 0, 0, -1, (-1, 0)),
+        (-1, 0, 0, -1, (-1, -1)),
+        (0, 1, -1, 0, (0, -1)),
+        (0, -1, 1, 0, (-1, 0)),
+        (0, 1, 1, 0, (0, 0)),
+    ],
+)
+def test_turned_and_mirrored_video_is_shown_as_its_matrix_says(tmp_path, a, b, c, d, corner):
+    matrix = [value << 16 for value in (a, b, 0, c, d)]
+    (frame,) = VideoFile(
+        patch_box(numbered_clip(tmp_path / "a.mp4", 1), b"tkhd", 44, *matrix)
+    ).frames()
+    assert frame.image.shape[:2] == ((160, 96) if b else (96, 160)) and frame.image[corner][1] > 150
+
+
+def test_deinterlacing_keeps_an_avis_times(tmp_path):
+    path = numbered_clip(tmp_path / "a.avi", tags={"flags": av.codec.context.Flags.interlaced_dct})
+    with av.open(str(path)) as container:
+        assert next(container.decode()).interlaced_frame
+    assert [f.time_s for f in VideoFile(path).frames()] == pytest.approx(np.arange(20) / 30)
 
 
 def test_hlg_is_converted(tmp_path):

@@ -28,7 +28,7 @@ def test_a_draft_reads_back_as_the_result(tmp_path):
     scores[..., 2:5, 70:73] = 9  # a speck
     frame = Frame(np.zeros((1080, 1800, 3), np.uint8))
     result = Result.from_outputs(frame, "", {"mask": scores, "density": density})
-    write_draft(Draft("dive_000001", result), ("background", "salmon"), tmp_path)
+    write_draft(Draft.of("dive_000001", result), ("background", "salmon"), tmp_path)
     dataset = read_dataset([tmp_path])
     example = dataset.samples[0].load()
     assert dataset.classes == ("background", "salmon")

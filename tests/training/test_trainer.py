@@ -17,7 +17,7 @@ from shoalrt_export.data.formats import read_dataset
 from shoalrt_export.settings import network_config, recipe_with
 from shoalrt_export.training.optimiser import rate_factor
 from shoalrt_export.training.recipe import RECIPES
-from shoalrt_export.training.start import untrained
+from shoalrt_export.training.start import adapted, untrained
 from shoalrt_export.training.trainer import Trainer
 
 
@@ -65,8 +65,9 @@ def test_a_resumed_run_ends_exactly_as_an_unbroken_one(samples, tmp_path):
 
 def test_another_runs_folder_is_left_alone(samples, tmp_path):
     list(trainer(samples, tmp_path, epochs=1).run())
-    with pytest.raises(InputError, match="another data, batch"):
-        trainer(samples[1:], tmp_path, batch=2)
+    corrected = [replace(samples[0], points=samples[0].points[1:]), *samples[1:]]
+    with pytest.raises(InputError, match="another data set, batch"):
+        trainer(corrected, tmp_path, batch=2)
     (tmp_path / "resume.safetensors").unlink()
     with pytest.raises(InputError, match="already holds a trained model"):
         trainer(samples, tmp_path)
@@ -92,6 +93,20 @@ def test_only_heads_that_had_labels_are_kept(samples, tmp_path, lacking, taught)
     partly = [replace(sample, **{lacking: None}) for sample in samples[:4]]
     list(trainer(partly, tmp_path, architecture="edge", epochs=1).run())
     assert Checkpoint.load(tmp_path).outputs == (taught,)
+
+
+def test_a_head_with_new_classes_and_no_labels_is_dropped():
+    edge = Checkpoint.load("edge")
+    config = network_config("edge", {"classes": "water,salmon,wrasse"})
+    assert adapted(edge, config, print).outputs == ("density",)
+
+
+def test_a_run_named_like_a_shipped_model_is_not_mistaken_for_it(samples, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    list(trainer(samples, tmp_path / "edge", epochs=1).run())
+    assert Checkpoint.load("./edge").network.architecture == "hybrid"
+    with pytest.raises(BundleError, match="both a shipped model and your own"):
+        Checkpoint.load("edge")
 
 
 def test_schedules():

@@ -36,16 +36,18 @@ def evaluate(
     if record and len(models) != 1:
         raise click.UsageError("--record needs exactly one --model.")
     from shoalrt_export.data.formats import read_dataset
+    from shoalrt_export.data.splits import without
     from shoalrt_export.evaluation.report import evaluate_into
 
     with options.open_pipeline(models, backend) as pipeline:
-        samples = read_dataset(data, pipeline.classes).samples
-        split = {sample.source for sample in samples if sample.subset in ("val", "test")}
-        if seen := {s for s in samples if s.subset == "train" and s.source in split}:
-            click.echo(f"Leaving out {len(seen)} images that their set marks for training.")
-        samples = [sample for sample in samples if sample not in seen]
+        labelled = read_dataset(data, pipeline.classes).samples
+        samples = without(labelled, "train")
+        if seen := len(labelled) - len(samples):
+            click.echo(f"Leaving out {seen} images that their set marks for training.")
         metrics = evaluate_into(output, pipeline, samples)
     if json_file:
         write_json(json_file, metrics)
     if record:
-        pipeline.bundles[0].record_accuracy(metrics["sets"] | {"(all)": metrics["all"]})
+        pipeline.bundles[0].record_accuracy(
+            metrics["sets"] | {"+".join(metrics["sets"]): metrics["all"]}
+        )

@@ -54,5 +54,5 @@ def train(output: Path, folds: int | None, **choices: Any) -> None:
     if folds:
         cross_validate(plan, folds, output)
     else:
-        click.echo(f"Wrote {plan.train(plan.samples, output)}")
-        click.echo(f"To use it: shoalrt export {output} -o {output / 'bundle'}")
+        trained = plan.train(*plan.split(), output)
+        click.echo(f"To use the model: shoalrt export {trained} -o {output / 'bundle'}")

@@ -14,7 +14,7 @@ from numpy.random import Generator
 
 from shoalrt.errors import InputError
 from shoalrt_export.data.recordings import Recording, Shot, grouped, recordings_of, shot_of
-from shoalrt_export.data.sample import Sample
+from shoalrt_export.data.sample import Sample, Subset
 
 log = logging.getLogger(__name__)
 
@@ -64,6 +64,12 @@ def folds(samples: Sequence[Sample], k: int, seed: int) -> list[Split]:
         ([s for s, part in placed if part != fold], [s for s, part in placed if part == fold])
         for fold in range(k)
     ]
+
+
+def without(samples: Sequence[Sample], *subsets: Subset) -> list[Sample]:
+    """Leave out these parts of each set's own split, unless they are all that the set has."""
+    divided = {sample.source for sample in samples if sample.subset not in subsets}
+    return [s for s in samples if s.subset not in subsets or s.source not in divided]
 
 
 def _stated_validation(samples: Sequence[Sample]) -> set[Sample]:

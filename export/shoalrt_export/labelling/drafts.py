@@ -7,6 +7,7 @@ from pathlib import Path
 
 import cv2
 
+from shoalrt.arrays import Floats
 from shoalrt.cli.progress import progress_bar
 from shoalrt.errors import BundleError, InputError
 from shoalrt.files import MAX_NAME, write_atomically, write_json
@@ -25,7 +26,19 @@ LABELME_VERSION = "5.9.1"
 class Draft:
     name: str
     """The video's, then the frame's number, which is how training keeps a video together."""
-    result: Result
+    jpeg: bytes
+    size: tuple[int, int]
+    """Width and height."""
+    scores: Floats
+    density: Floats
+
+    @classmethod
+    def of(cls, name: str, result: Result) -> "Draft":
+        """Compressed, since hundreds may be held."""
+        assert result.scores is not None and result.density is not None
+        image = result.frame.image
+        jpeg = cv2.imencode(".jpg", cv2.cvtColor(image, cv2.COLOR_RGB2BGR))[1].tobytes()
+        return cls(name, jpeg, (image.shape[1], image.shape[0]), result.scores, result.density)
 
 
 def pick_frames(
@@ -46,7 +59,7 @@ def pick_frames(
             stream = pipeline.stream(video, every_s=every_s)
             for result in stream:
                 if result.status == "ok" and (vector := appearance(result)) is not None:
-                    chosen.offer(Draft(f"{name}_{result.frame.index:06}", result), vector)
+                    chosen.offer(Draft.of(f"{name}_{result.frame.index:06}", result), vector)
                 bar.update()
             damaged += [video] if stream.damage else []
     if not chosen.items:
@@ -62,16 +75,16 @@ def _distinct_names(videos: Sequence[str]) -> list[str]:
 
 
 def write_draft(draft: Draft, classes: Sequence[str], folder: Path) -> None:
-    image, picture = draft.result.frame.image, f"{draft.name}.jpg"
+    picture = f"{draft.name}.jpg"
     labels = {
         "version": LABELME_VERSION,
         "flags": {},
-        "shapes": shapes_of(draft.result, classes),
+        "shapes": shapes_of(draft.scores, draft.density, draft.size, classes),
         "imagePath": picture,
         "imageData": None,
-        "imageHeight": image.shape[0],
-        "imageWidth": image.shape[1],
+        "imageHeight": draft.size[1],
+        "imageWidth": draft.size[0],
     }
     folder.mkdir(parents=True, exist_ok=True)
-    write_atomically(folder / picture, cv2.imencode(".jpg", image[..., ::-1])[1].tobytes())
+    write_atomically(folder / picture, draft.jpeg)
     write_json(folder / f"{draft.name}.json", labels)

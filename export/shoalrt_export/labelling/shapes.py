@@ -8,8 +8,7 @@ import numpy as np
 from scipy.cluster.vq import kmeans, vq
 
 from shoalrt.arrays import Floats, Mask
-from shoalrt.overlay import overlay_size
-from shoalrt.result import Result, class_ids
+from shoalrt.result import class_ids
 
 MIN_FISH = 0.25
 """A patch with less density than this is a fragment, which must not become a fish."""
@@ -19,13 +18,14 @@ SIMPLIFY_PX = 1.2
 DRAWS_PER_FISH = 50
 
 
-def shapes_of(result: Result, classes: Sequence[str]) -> list[dict[str, Any]]:
+def shapes_of(
+    scores: Floats, density: Floats, picture_size: tuple[int, int], classes: Sequence[str]
+) -> list[dict[str, Any]]:
     """The larger outlines come first, so that holes and what lies in them are drawn over them."""
-    assert result.scores is not None and result.density is not None
-    size = overlay_size(result.frame.image)
-    scale = np.divide(result.frame.image.shape[1::-1], size)
-    mask = class_ids(result.scores, *size)
-    density = cv2.resize(result.density, size) * (result.density.size / mask.size)
+    size = 8 * scores.shape[2], 8 * scores.shape[1]  # twice the network's input
+    scale = np.divide(picture_size, size)
+    mask = class_ids(scores, *size)
+    density = cv2.resize(density, size) * (density.size / mask.size)
 
     def shape(kind: str, label: str, pixels: Floats) -> dict[str, Any]:
         return {

@@ -11,6 +11,7 @@ from shoalrt_export.checkpoint import Checkpoint
 from shoalrt_export.data.splits import folds
 from shoalrt_export.evaluation.metrics import Metrics
 from shoalrt_export.evaluation.report import evaluate_into
+from shoalrt_export.evaluation.scoring import FORMAT
 from shoalrt_export.evaluation.table import table
 from shoalrt_export.export.writer import write_bundle
 from shoalrt_export.training.plan import Plan
@@ -21,7 +22,7 @@ def cross_validate(plan: Plan, k: int, output: Path) -> None:
     rows: dict[str, Metrics] = {}
     for number, (rest, held_out) in enumerate(folds(plan.samples, k, plan.recipe.seed), 1):
         folder = output / f"fold-{number}"
-        checkpoint = Checkpoint.load(plan.train(rest, folder))
+        checkpoint = Checkpoint.load(plan.train(*plan.split(rest), folder))
         bundle = write_bundle(checkpoint, new_folder(folder, "bundle"), name=folder.name)
         with Pipeline(bundle.folder) as pipeline:
             rows[folder.name] = evaluate_into(folder, pipeline, held_out)["all"]
@@ -29,5 +30,5 @@ def cross_validate(plan: Plan, k: int, output: Path) -> None:
     values = np.array([[row[key] for key in keys] for row in rows.values()])
     for name, figures in (("mean", values.mean(0)), ("sd", values.std(0, ddof=1))):
         rows[name] = dict(zip(keys, figures.tolist(), strict=True))
-    write_json(output / "folds.json", rows)
+    write_json(output / "folds.json", {"format": FORMAT, **rows})
     click.echo("\n" + table("Fold", rows))

@@ -83,7 +83,7 @@ class Optimiser:
         for name, weight in self._trained.items():
             if (step := state.get(f"step/{name}")) is not None:
                 # The fused update walks memory, so the moments need the weight's own strides.
-                self._adam.state[weight] = {"step": step.to(weight.device)} | {
+                self._adam.state[weight] = {"step": step.to(weight.device, copy=True)} | {
                     key: torch.empty_like(weight).copy_(state[f"{key}/{name}"])
                     for key in ("exp_avg", "exp_avg_sq")
                 }

@@ -11,7 +11,7 @@ from shoalrt.errors import InputError
 from shoalrt_export.checkpoint import MODEL_FILE, Checkpoint
 from shoalrt_export.data.formats import read_dataset
 from shoalrt_export.data.sample import Sample
-from shoalrt_export.data.splits import split
+from shoalrt_export.data.splits import Split, split, without
 from shoalrt_export.evaluation.table import table
 from shoalrt_export.settings import network_config, recipe_with
 from shoalrt_export.training.comparison import measure
@@ -48,6 +48,8 @@ class Plan:
         architecture = origin.network.architecture if origin else architecture or "edge"
 
         changes: dict[str, Any] = {"freeze_early": False, "encoder_rate": 1} if random_start else {}
+        if encoder or (architecture == "edge" and not random_start):
+            changes["initial_deviation"] = None  # it would erase the pretrained layers
         if minutes or epochs:
             changes |= {"minutes": minutes, "epochs": epochs}
         changes |= {name: text for name, text in settings.items() if name in Recipe.model_fields}
@@ -67,12 +69,16 @@ class Plan:
         else:
             self._start = pretrained(architecture, config, encoder, say)
 
-    def train(self, samples: Sequence[Sample], folder: Path) -> Path:
-        """Train on these samples, less the validation share. Returns the checkpoint's path."""
-        held_out: list[Sample] = []
+    def split(self, samples: Sequence[Sample] | None = None) -> Split:
+        """Divide these samples, or by default all, into those to train and to validate on."""
         if self._validation:
-            samples, held_out = split(samples, share=self._validation, seed=self.recipe.seed)
-        held_out = list(dict.fromkeys(held_out))
+            share, seed = self._validation, self.recipe.seed
+            training, held_out = split(samples or self.samples, share=share, seed=seed)
+            return training, list(dict.fromkeys(held_out))
+        return list(samples or without(self.samples, "val", "test")), []
+
+    def train(self, samples: Sequence[Sample], held_out: Sequence[Sample], folder: Path) -> Path:
+        """Returns the checkpoint's path."""
         start = copy.deepcopy(self._start)
         self._say(
             f"Training {start.network.architecture} on {self._device.type} with "
@@ -82,7 +88,9 @@ class Plan:
         progress = train_in(
             folder, lambda: Trainer(start, samples, held_out, self.recipe, folder, self._device)
         )
-        if progress.share < 1:
+        if progress is None:
+            self._say(f"{folder}: this run had finished already, so nothing more was trained.")
+        elif progress.share < 1:
             self._say(f"Stopped early: no better for {progress.stale_epochs} epochs.")
         if self._start.training and held_out:
             models = {"before": self._start, "after": Checkpoint.load(folder / MODEL_FILE)}

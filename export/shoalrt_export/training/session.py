@@ -26,8 +26,8 @@ def choose_device(name: str) -> torch.device:
     return torch.device("cuda" if name != "cpu" and torch.cuda.is_available() else "cpu")
 
 
-def train_in(folder: Path, make_trainer: Callable[[], Trainer]) -> Progress:
-    """Run to the end. Ctrl-C or SIGTERM ends the step and saves before it interrupts."""
+def train_in(folder: Path, make_trainer: Callable[[], Trainer]) -> Progress | None:
+    """Run to the end. None if it had ended before. Ctrl-C saves the run before it interrupts."""
     _keep_freed_memory()
     folder.mkdir(parents=True, exist_ok=True)
     try:
@@ -36,6 +36,8 @@ def train_in(folder: Path, make_trainer: Callable[[], Trainer]) -> Progress:
         raise OutputError(f"{folder}: another run is training here.") from error
     with lock:
         trainer = make_trainer()
+        if trainer.finished():
+            return None
         bar = progress_bar(folder.name, total=1, initial=trainer.progress.share, bar_format=BAR)
         with bar, _deferred_interrupts() as interrupts, closing(trainer.run()) as steps:
             for progress in steps:

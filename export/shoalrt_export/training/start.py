@@ -43,4 +43,6 @@ def adapted(model: Checkpoint, config: NetworkConfig, say: Say) -> Checkpoint:
     fitting = {k: v for k, v in offered.items() if k in wanted and wanted[k].shape == v.shape}
     if afresh := network.load_state_dict(fitting, strict=False).missing_keys:
         say(f"{len(afresh)} of {len(wanted)} tensors start afresh, such as {afresh[0]}.")
-    return replace(model, network=network)
+    # A head's layers are named after its output. One that starts afresh is no longer trained.
+    kept = tuple(o for o in model.outputs if not any(name.startswith(o) for name in afresh))
+    return replace(model, network=network, outputs=kept)

@@ -1,6 +1,8 @@
 """The training loop: budgeted in epochs or minutes, stopped early, and resumable."""
 
+import hashlib
 import math
+import os
 import time
 from collections import Counter
 from collections.abc import Generator, Iterator, Sequence
@@ -72,6 +74,7 @@ class Trainer:
         self._result = Checkpoint(
             self._optimiser.averaged, _taught(start, samples), self._training, start.licences
         )
+        self._labels = _fingerprint([*samples, *validation])
         self.progress = Progress()
         if (folder / RESUME_FILE).exists():
             self._resume(folder / RESUME_FILE)
@@ -84,7 +87,7 @@ class Trainer:
         Closing the iterator saves the run.
         """
         progress, recipe = self.progress, self._recipe
-        if self._finished():
+        if self.finished():
             return
         loaders = CUDA_LOADERS if self._device.type == "cuda" else 0
         batches = Batches(self._samples, self._network.config, recipe, max(loaders, 1))
@@ -98,10 +101,10 @@ class Trainer:
             now = time.monotonic()
             progress.seconds += now - ticked_at
             ticked_at = now
-            finished = self._finished()
+            finished = self.finished()
             if self._validation and (finished or progress.examples // len(self._samples) > epoch):
                 self._validate()
-                finished = self._finished()
+                finished = self.finished()
             if finished or now - saved_at > SAVE_EVERY_S:
                 self._save()
                 saved_at = now
@@ -113,7 +116,7 @@ class Trainer:
             if finished:
                 return
 
-    def _finished(self) -> bool:
+    def finished(self) -> bool:
         progress, recipe = self.progress, self._recipe
         by_epochs = progress.examples / ((recipe.epochs or math.inf) * len(self._samples))
         progress.share = min(
@@ -167,6 +170,7 @@ class Trainer:
         spent = {"examples": progress.examples, "minutes": round(progress.seconds / 60, 1)}
         result = replace(self._result, training=self._training.model_copy(update=spent))
         counters = {k: torch.tensor(v, dtype=torch.float64) for k, v in asdict(progress).items()}
+        counters["labels"] = self._labels
         extra = {
             EXTRA + name: value for name, value in (self._optimiser.state() | counters).items()
         }
@@ -176,25 +180,36 @@ class Trainer:
 
     def _resume(self, path: Path) -> None:
         saved = Checkpoint.load(path)
-        theirs, ours = _identity(saved), _identity(self._result)
+        state = {k.removeprefix(EXTRA): v for k, v in safetensors.torch.load_file(path).items()}
+        theirs, ours = _identity(saved, state["labels"]), _identity(self._result, self._labels)
         if changed := [key for key in ours if ours[key] != theirs.get(key)]:
             raise InputError(
                 f"{self._folder}: holds a run with another {', '.join(changed)}. "
                 "Repeat its command to resume it, or choose another folder."
             )
         self._optimiser.averaged.load_state_dict(saved.network.state_dict())
-        state = {k.removeprefix(EXTRA): v for k, v in safetensors.torch.load_file(path).items()}
         self._optimiser.restore(state)
         for field in fields(self.progress):
             kind = type(getattr(self.progress, field.name))
             setattr(self.progress, field.name, kind(state[field.name].item()))
 
 
-def _identity(checkpoint: Checkpoint) -> dict[str, object]:
+def _fingerprint(samples: Sequence[Sample]) -> Tensor:
+    """Changes when a label is corrected or a picture replaced, but not when their folder moves."""
+    digest = hashlib.sha256()
+    for sample in samples:
+        digest.update(os.fsencode(f"{sample.image_path.name}{sample.image_path.stat().st_size}"))
+        for label in (sample.points, sample.read_mask and sample.read_mask()):
+            digest.update(b"-" if label is None else label.tobytes())
+    return torch.tensor(list(digest.digest()), dtype=torch.uint8)
+
+
+def _identity(checkpoint: Checkpoint, labels: Tensor) -> dict[str, object]:
     """What must stay the same for a run to be resumed."""
     training = checkpoint.training or Training(data={})
     recipe = {k: v for k, v in training.recipe.items() if k not in MAY_CHANGE_ON_RESUME}
-    return {"network": checkpoint.network.config, "data": training.data, **recipe}
+    start, network = training.started_from, checkpoint.network.config
+    return {"data set": labels.tolist(), "starting model": start, "network": network, **recipe}
 
 
 def _taught(start: Checkpoint, samples: Sequence[Sample]) -> tuple[Output, ...]:

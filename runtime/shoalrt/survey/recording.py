@@ -60,7 +60,8 @@ class Recording:
                 summarised_at = -SUMMARY_EVERY_S
                 for result in chain([self._first], self._stream):
                     if (now := time.monotonic()) - summarised_at >= SUMMARY_EVERY_S:
-                        self._summarise(["the analysis did not finish"])
+                        with suppress(PermissionError):  # on Windows, a reader has it open
+                            self._summarise(["the analysis did not finish"])
                         summarised_at = now
                     for sink in sinks:
                         sink(result)

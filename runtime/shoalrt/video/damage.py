@@ -82,8 +82,8 @@ class SalvagingDecoder:
             return self._end_s < stated_s - MISSING_END_S
         if "avi" in kinds:  # it counts dropped frames too, which have a time but no packet
             return self._end_s < (self._stream.frames - 1) * (self._stream.time_base or 0)
-        # Packets and not frames: a trimmed clip decodes to fewer frames than it holds.
-        return self._packets < self._stream.frames
+        # Its index and not its number of frames, which also counts those that an edit trims away.
+        return "mov" in kinds and self._packets < len(self._stream.index_entries)
 
 
 def _seconds(clock: str) -> float:

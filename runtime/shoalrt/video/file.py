@@ -86,9 +86,8 @@ class VideoFile:
         except av.FFmpegError as error:
             self.damage.append(f"unreadable after {max(clock.now_s, 0):.2f} s ({error.strerror})")
         if not delivered:
-            raise InputError(
-                f"{self.path}: no frame could be decoded. It is damaged, or larger than 8K."
-            )
+            cause = self.damage[0] if self.damage else "damaged, or larger than 8K"
+            raise InputError(f"{self.path}: no frame could be read. It is {cause}.")
         if decoder.corrupt:
             self.damage.append("some of its data is corrupt")
         if decoder.cut_short(self.path):
@@ -104,7 +103,7 @@ class VideoFile:
         if self._container.format.name != "avi":
             return frame.time
         # AVI stores no presentation times, and FFmpeg's guesses are out of order with B-frames.
-        return None if frame.dts is None else float(frame.dts * (frame.time_base or 0))
+        return None if frame.dts is None else float(frame.dts * (self._stream.time_base or 0))
 
     def _video_stream(self) -> av.VideoStream:
         cover = av.stream.Disposition.attached_pic
@@ -123,7 +122,7 @@ def _existing_file(source: str | os.PathLike[str]) -> Path:
         if path.is_file():
             return path
         # The rest of a URL may hold a password, so it is not repeated.
-        if url := re.match(r"([a-zA-Z][\w+.-]+):/", os.fspath(source)):
+        if url := re.match(r"([a-zA-Z][\w+.-]+):[/\\]", os.fspath(source)):
             raise InputError(f"{url[1]}://...: only files can be read. Record the stream first.")
         cause = "a folder. Name the videos in it" if path.is_dir() else "no such file"
     except OSError as error:

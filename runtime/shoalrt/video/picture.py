@@ -1,5 +1,6 @@
 """From a decoded frame to the picture that a player would show."""
 
+import struct
 from fractions import Fraction
 
 import av
@@ -11,7 +12,6 @@ from shoalrt.frame import check_size
 
 UNSPECIFIED = 2
 HD_HEIGHT = 720
-TURNS = {1: cv2.ROTATE_90_COUNTERCLOCKWISE, 2: cv2.ROTATE_180, 3: cv2.ROTATE_90_CLOCKWISE}
 
 
 class Converter:
@@ -20,6 +20,7 @@ class Converter:
     def __init__(self, pixel_aspect: Fraction | None, name: object) -> None:
         self._pixel_aspect, self._name = pixel_aspect or 1, name
         self._reformatter = VideoReformatter()
+        self._orientation: tuple[bool, bool, bool] | None = None
 
     def __call__(self, frame: av.VideoFrame) -> Image:
         width = max(round(frame.width * self._pixel_aspect), 1)
@@ -33,7 +34,18 @@ class Converter:
             src_colorspace=Colorspace.ITU709 if untagged_hd else None,
             threads=1,
         ).to_ndarray()
-        if (turn := TURNS.get(round(frame.rotation / 90) % 4)) is not None:
-            return cv2.rotate(rgb, turn)
+        self._orientation = self._orientation or _orientation(frame)
+        transpose, mirror, upend = self._orientation
+        if transpose:
+            rgb = cv2.transpose(rgb)
+        if mirror or upend:
+            return cv2.flip(rgb, -1 if mirror and upend else int(mirror))
         # An RGB source comes back unconverted, in memory that the decoder may predict from.
         return rgb.copy() if frame.format.is_rgb else rgb
+
+
+def _orientation(frame: av.VideoFrame) -> tuple[bool, bool, bool]:
+    """Whether to transpose, then to reverse x, then y. `frame.rotation` cannot tell of a mirror."""
+    matrix = frame.side_data.get("DISPLAYMATRIX")
+    a, b, _, c, d = struct.unpack_from("5i", bytes(matrix)) if matrix else (1, 0, 0, 0, 1)
+    return (True, c < 0, b < 0) if abs(b) > abs(a) else (False, a < 0, d < 0)
