@@ -59,11 +59,18 @@ def procedural_body(rng: Generator) -> Body:
     flank = np.exp(-(((down - rng.uniform(-0.2, 0.6)) / rng.uniform(0.25, 0.8)) ** 2))
     glint = np.exp(-(((x - rng.uniform(0.05, 0.6)) / rng.uniform(0.12, 0.7)) ** 2))
     shade = 0.5 + rng.uniform(0, 0.25) * (down + 1) + rng.uniform(0.2, 1.5) * flank * glint
+    for _ in range(rng.integers(4)):  # where the curve of the body mirrors the surface
+        across = (down - rng.uniform(-0.8, 0.9) - rng.normal(0, 0.8) * (x - 0.4)) / rng.uniform(
+            0.1, 0.3
+        )
+        lengthwise = (x - rng.uniform(0.05, 0.7)) / rng.uniform(0.04, 0.3)
+        shade += rng.uniform(0.2, 0.9) * np.exp(-(across**2) - lengthwise**2)
     grain = int(rng.integers(4, 50)), int(rng.integers(3, 16))
     shade *= 1 + rng.uniform(0, 0.12) * smooth_noise(LENGTH_PX, 2 * rows + 1, *grain, rng)
     shade *= 1 - 0.25 * np.exp(-(((x - 0.2 + 0.04 * down**2) / 0.008) ** 2))  # gill cover
     shade *= 1 - rng.uniform(0.2, 0.7) * _inside(0.012 - np.hypot(x - 0.07, y + 0.12 * depth))
-    shade = trunk * shade + (1 - trunk) * rng.uniform(0.45, 0.8)
+    fin_shade = np.where(y > 0, rng.uniform(0.5, 1.6), rng.uniform(0.45, 0.9))
+    shade += fins * (1 - trunk) * (fin_shade - shade)
     colour = shade[..., None] / shade[trunk > 0.5].mean() * np.exp(rng.normal(0, 0.04, 3))
     opacity = np.maximum(trunk, rng.uniform(0.6, 1) * fins)
     return Body(np.dstack([colour, opacity]).astype(np.float32))

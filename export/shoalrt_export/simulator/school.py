@@ -9,6 +9,7 @@ import numpy as np
 from numpy.random import Generator
 
 from shoalrt.arrays import Floats, Mask
+from shoalrt.resize import resize
 from shoalrt_export.data.sample import Example
 from shoalrt_export.simulator.bodies import Body
 from shoalrt_export.simulator.water import add_foreground, add_structures, open_water
@@ -19,6 +20,8 @@ MIN_CONTRAST = 3.0
 MIN_IN_FRAME = 0.4
 """The counting paper labels a fish that is about half in the picture."""
 MIN_EXPOSED = 0.2
+
+Range = tuple[float, float]
 
 
 @dataclass(frozen=True)
@@ -37,6 +40,8 @@ class Fish:
     """Logarithm of its brightness over the water's."""
     sheen: float = 1.0
     """0 for a flat silhouette, over 1 for silver that burns out."""
+    glare: float = 0.0
+    """How strongly its brightest parts mirror the surface. At 1, they burn out."""
     own_colour: float = 0.0
     """0 when it takes the water's colour, 1 when it is lit by white light."""
     defocus_px: float = 0.5
@@ -44,30 +49,77 @@ class Fish:
     """Motion blur, as a share of its length."""
 
 
+@dataclass(frozen=True)
+class Look:
+    """The ranges from which one kind of scene draws its school."""
+
+    share: float
+    tone: Range
+    sheen: Range
+    glare: Range = (0, 0)
+    length_px: Range = (22, 420)
+    cover: Range = (0.03, 1.3)
+    """The fish's summed area over the picture's."""
+    murk: Range = (0.1, 1.1)
+    own_colour: Range = (0, 1)
+    softness: Range = (0.3, 1.3)
+    smeared: float = 0.4
+    """The share of scenes with motion blur."""
+
+
+LOOKS = (
+    Look(0.23, tone=(-0.9, -0.15), sheen=(0.05, 0.8)),  # silhouettes
+    Look(0.22, tone=(-0.15, 0.4), sheen=(0.6, 1.6)),  # lit fish
+    # A school that fades into turbid water.
+    Look(
+        0.17,
+        tone=(-0.4, -0.1),
+        sheen=(0.05, 0.5),
+        length_px=(45, 300),
+        cover=(0.1, 1.2),
+        murk=(0.4, 1.2),
+        own_colour=(0, 0.15),
+        softness=(0.8, 2.4),
+    ),
+    # A wall of silver, which mirrors the water and shows mostly by its highlights.
+    Look(
+        0.38,
+        tone=(-0.2, 0.12),
+        sheen=(0.1, 0.55),
+        glare=(0.15, 0.9),
+        length_px=(110, 560),
+        cover=(0.3, 2),
+        murk=(0.2, 0.8),
+        own_colour=(0, 0.25),
+        softness=(0.4, 1.5),
+        smeared=0.7,
+    ),
+)
+
+
 def random_school(bodies: Sequence[Body], width: int, height: int, rng: Generator) -> list[Fish]:
     """From one fish to a wall of them, alike in kind and lighting, the farthest first."""
-    length = math.exp(rng.uniform(math.log(22), math.log(420)))
+    look = LOOKS[rng.choice(len(LOOKS), p=[look.share for look in LOOKS])]
+    length, cover = (math.exp(rng.uniform(*np.log(span))) for span in (look.length_px, look.cover))
+    tone, sheen, glare, murk, own_colour, softness = (
+        rng.uniform(*span)
+        for span in (look.tone, look.sheen, look.glare, look.murk, look.own_colour, look.softness)
+    )
     kinds = [bodies[i] for i in rng.integers(len(bodies), size=rng.choice([2, 6, 16]))]
     farthest = rng.uniform(1.5, 3.2)
     area = np.mean([kind.area_share for kind in kinds]) * (2 * length / (1 + farthest)) ** 2
-    cover = math.exp(rng.uniform(math.log(0.03), math.log(1.3)))
     count = 1 + int(width * height * min(cover / area, MAX_FISH_PER_PX * rng.uniform(0.1, 1)))
     heading = rng.uniform(0, 2 * math.pi) if rng.random() < 0.25 else rng.normal(0, 0.25)
     heading += math.pi * rng.integers(2)
-    disorder, both_ways = rng.choice([0.07, 0.15, 0.3, 1.0]), rng.choice([0, 0, 0.4])
-    silver = rng.random() < 0.5
-    tone = rng.uniform(-0.15, 0.4) if silver else rng.uniform(-0.9, -0.15)
-    sheen = rng.uniform(0.6, 1.6) if silver else rng.uniform(0.05, 0.8)
-    murk, own_colour, softness = rng.uniform(0.1, 1.1), rng.uniform(0, 1), rng.uniform(0.3, 1.3)
-    smear = rng.uniform(0.02, 0.14) if rng.random() < 0.4 else 0
-    centre, spread = rng.random(2), rng.uniform(0.15, 0.4) if rng.random() < 0.3 else None
+    disorder, both_ways = rng.choice([0.07, 0.07, 0.15, 0.3, 1.0]), rng.choice([0, 0, 0.4])
+    smear = rng.uniform(0.02, 0.14) if rng.random() < look.smeared else 0
+    centre, spread = rng.random(2), rng.uniform(0.15, 0.4) if rng.random() < 0.2 else None
 
     school = []
     for distance in np.sort(1 + (farthest - 1) * rng.random(count) ** 0.7)[::-1].tolist():
         place = rng.uniform(-0.08, 1.08, 2) if spread is None else rng.normal(centre, spread)
         turned = rng.uniform(0.45, 1) if rng.random() < 0.3 * disorder + 0.05 else 1
         clarity = math.exp(-murk * (distance - 0.9))
-        flash = silver and rng.random() < 0.15
         school.append(
             Fish(
                 body=kinds[rng.integers(len(kinds))],
@@ -75,10 +127,11 @@ def random_school(bodies: Sequence[Body], width: int, height: int, rng: Generato
                 y=place[1] * height,
                 length_px=length / distance * turned * rng.uniform(0.85, 1.15),
                 heading=rng.normal(heading, disorder) + math.pi * (rng.random() < both_ways),
-                girth=rng.uniform(0.7, 1.1) / turned,
+                girth=rng.uniform(0.65, 1.1) / turned,
                 clarity=clarity,
-                tone=rng.normal(tone, 0.15) + flash * rng.uniform(0.2, 0.9),
+                tone=rng.normal(tone, 0.1),
                 sheen=sheen * rng.uniform(0.7, 1.3),
+                glare=glare * rng.lognormal(0, 0.9),
                 own_colour=own_colour * clarity,
                 defocus_px=softness * (0.4 + 0.25 * distance + length / 250),
                 smear=smear,
@@ -100,10 +153,14 @@ def render(school: Sequence[Fish], backdrop: Floats) -> tuple[Floats, Mask, Floa
             continue
         box, patch, whole_area = placed
         water, opacity = ambient[box], cv2.merge([patch[..., 3]] * 3)
-        shade = cv2.pow(cv2.max(patch[..., :3] / (opacity + 1e-4), 0.02), fish.sheen)
+        shade = cv2.max(patch[..., :3] / (opacity + 1e-4), 0.02)
         tint = water[len(water) // 2, water.shape[1] // 2]
         light = math.exp(fish.tone) * (tint + fish.own_colour * (tint.max() * 0.9 - tint))
-        colour = cv2.transform(shade, np.diag(light))
+        colour = cv2.transform(cv2.pow(shade, fish.sheen), np.diag(light))
+        if fish.glare:
+            surface = fish.glare * (170 + 130 * tint / max(tint.max(), 1))
+            highlight = np.clip(shade - 0.95, 0, 1.5) ** 1.5
+            colour += cv2.transform(highlight, np.outer(surface, [1 / 3] * 3))
         change = fish.clarity * (colour - water)
         picture[box] += opacity * (water + change - picture[box])
         solid = patch[..., 3] > 0.5
@@ -158,7 +215,12 @@ def simulate(
         backdrop += min(rng.uniform(0.1, 1.3), 1) * (scenery - backdrop)
     add_structures(backdrop, rng)
     school = random_school(bodies, width, height, rng) if rng.random() > 1 / 8 else []
-    picture, mask, points = render(school, backdrop)
+    picture, mask, points = render(school, backdrop.clip(0, 255))
+    # Above 0 this is the glow of light scattered forwards, and below it a camera's sharpening.
+    scattered = cv2.GaussianBlur(
+        resize(picture, width // 4, height // 4), (0, 0), rng.uniform(0.7, 3)
+    )
+    picture += rng.uniform(-0.15, 0.35) * (cv2.resize(scattered, (width, height)) - picture)
     add_foreground(picture, rng)
     picture += rng.uniform(0, 3) * cv2.merge([rng.standard_normal(mask.shape, np.float32)] * 3)
     image = cv2.convertScaleAbs(cv2.max(picture, 0))
