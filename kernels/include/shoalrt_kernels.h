@@ -25,7 +25,8 @@ extern "C" {
 /* Raised whenever a declaration here, or the inputs of an operation, change. */
 #define SHOALRT_INTERFACE_VERSION 1
 #define SHOALRT_MAX_RANK 6
-/* Every tensor and the workspace must start at a multiple of this many bytes. */
+/* Feature maps, the output and the workspace must start at a multiple of this many bytes. Weights
+ * need only the alignment of their elements, since TensorRT promises none for its constants. */
 #define SHOALRT_ALIGNMENT 16
 
 typedef enum { SHOALRT_FLOAT32 = 0, SHOALRT_FLOAT16 = 1 } shoalrt_dtype;

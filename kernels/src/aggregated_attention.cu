@@ -190,8 +190,8 @@ SHOALRT_DEVICE void scale_queries(Tile<T> (&scaled)[G], const Tile<float> (&unit
     const float scale = float(a.temperature[head]) * logf(float(keys));
 #pragma unroll
     for (int g = 0; g < G; ++g) {
-      const auto shift = load_pair<kPairWidth<G>>(a.query_embedding + head * a.size,
-                                                  g * kTileColumns + tile_column(), a.size, true);
+      const auto shift = load_pair<1>(a.query_embedding + head * a.size,
+                                      g * kTileColumns + tile_column(), a.size, true);
       const float2 q = unit[g].part[i];
       scaled[g].part[i] =
           pair_of<T>((q.x + float(shift.x)) * scale, (q.y + float(shift.y)) * scale);

@@ -9,19 +9,20 @@ namespace {
 struct Operation {
   const char* op_type;
   int inputs, attributes;
+  int maps;  // the first inputs. The rest are weights, which are read element by element
   Plan (*plan)(const Call&);
 };
 
 constexpr Operation kOperations[] = {
-    {"AgentAttention", 5, 1, plan_agent_attention},
-    {"AggregatedAttention", 9, 0, plan_aggregated_attention},
-    {"AxialPool", 1, 0, plan_axial_pool},
-    {"GemsPool", 2, 0, plan_gems_pool},
+    {"AgentAttention", 5, 1, 3, plan_agent_attention},
+    {"AggregatedAttention", 9, 0, 3, plan_aggregated_attention},
+    {"AxialPool", 1, 0, 1, plan_axial_pool},
+    {"GemsPool", 2, 0, 1, plan_gems_pool},
 };
 
 thread_local std::string last_error;
 
-Plan make_plan(const shoalrt_call& call) {
+const Operation& find_operation(const shoalrt_call& call) {
   for (const Operation& operation : kOperations) {
     if (std::strcmp(operation.op_type, call.op_type) != 0) continue;
     if (call.input_count != operation.inputs || call.attribute_count != operation.attributes) {
@@ -30,22 +31,23 @@ Plan make_plan(const shoalrt_call& call) {
                                          " attribute(s), not " + std::to_string(call.input_count) +
                                          " and " + std::to_string(call.attribute_count));
     }
-    return operation.plan(Call(call));
+    return operation;
   }
   throw Failure(SHOALRT_INVALID, "there is no such kernel");
 }
 
-void require_address(const void* pointer, const std::string& name) {
-  if (!pointer || reinterpret_cast<uintptr_t>(pointer) % SHOALRT_ALIGNMENT != 0) {
+void require_address(const void* pointer, const std::string& name,
+                     int alignment = SHOALRT_ALIGNMENT) {
+  if (!pointer || reinterpret_cast<uintptr_t>(pointer) % alignment != 0) {
     throw Failure(SHOALRT_INVALID, name + " must have a non-null address that is a multiple of " +
-                                       std::to_string(SHOALRT_ALIGNMENT));
+                                       std::to_string(alignment));
   }
 }
 
 template <class Action>
 shoalrt_status with_plan(const shoalrt_call& call, Action action) {
   try {
-    action(make_plan(call));
+    action(find_operation(call).plan(Call(call)));
     return SHOALRT_OK;
   } catch (const std::exception& error) {
     last_error = std::string(call.op_type) + ": " + error.what() + ".";
@@ -71,8 +73,11 @@ shoalrt_status shoalrt_launch(const shoalrt_call* call, const shoalrt_tensor* ou
                               void* workspace, void* stream) {
   return with_plan(*call, [&](const Plan& plan) {
     checked(*output, "the output", plan.output, Call(*call).dtype());
+    const int maps = find_operation(*call).maps;
     for (int i = 0; i < call->input_count; ++i) {
-      require_address(call->inputs[i].data, "input " + std::to_string(i));
+      const int element = call->inputs[i].dtype == SHOALRT_FLOAT16 ? 2 : 4;
+      require_address(call->inputs[i].data, "input " + std::to_string(i),
+                      i < maps ? SHOALRT_ALIGNMENT : element);
     }
     require_address(output->data, "the output");
     if (plan.workspace_bytes) require_address(workspace, "the workspace");

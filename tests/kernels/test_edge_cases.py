@@ -161,3 +161,14 @@ def test_nan_shows_and_stays_in_its_image(kernels: Kernels, case: Case, dtype: t
     output = run(kernels, case.op_type, inputs.values(), case.attributes, poison=0)
     assert torch.equal(output[0], clean[0])
     assert output[1].isnan().any()
+
+
+@pytest.mark.parametrize(("case", "maps"), [(GEMS, 1), (AGENT, 3), (AGGREGATED, 3)], ids=str)
+def test_weights_may_start_at_any_element(
+    kernels: Kernels, case: Case, maps: int, dtype: torch.dtype
+) -> None:
+    inputs = case.inputs(dtype, device_of(kernels))
+    for name, x in list(inputs.items())[maps:]:
+        inputs[name] = x.new_empty(x.numel() + 1)[1:].view_as(x).copy_(x)
+        assert inputs[name].data_ptr() % 16 == x.element_size()
+    run_checked(kernels, case, inputs)

@@ -116,7 +116,9 @@ def test_launch_refuses_bad_memory(kernels: Kernels) -> None:
     result = torch.zeros_like(tensors[0])
     inputs, output = [describe(x) for x in tensors], describe(result)
     shifted = replace(inputs[0], pointer=inputs[0].pointer + 4)
+    torn = replace(inputs[4], pointer=inputs[4].pointer + 2)
     for given, into, message in [
+        ([*inputs[:4], torn], output, "input 4 must .* a multiple of 4"),
         (inputs, output, "the workspace must have a non-null address"),
         ([shifted, *inputs[1:]], output, "input 0 must .* a multiple of 16"),
         (inputs, replace(output, pointer=0), "the output must have a non-null address"),
