@@ -52,7 +52,12 @@ def test_asking_for_the_gpu_changes_nothing_whether_or_not_there_is_one(tmp_path
 
 @pytest.mark.parametrize(
     ("clip", "device_decodes", "used"),
-    [("hevc", "alike", True), ("hevc", "otherwise", False), ("h264", "alike", False)],
+    [
+        ("hevc", "alike", True),
+        ("hevc", "otherwise", False),
+        ("hevc", "nothing", False),
+        ("h264", "alike", False),
+    ],
 )
 def test_the_gpu_gets_only_hevc_that_it_decodes_exactly(
     tmp_path, monkeypatch, clip, device_decodes, used
@@ -62,6 +67,8 @@ def test_the_gpu_gets_only_hevc_that_it_decodes_exactly(
 
     def open_in_software(path, mode, hwaccel=None, **settings):
         devices.append(hwaccel)
+        if hwaccel and device_decodes == "nothing" and not hwaccel.allow_software_fallback:
+            raise av.error.PermissionError(1, "The GPU refuses it")
         wrong = hwaccel and device_decodes == "otherwise"
         return software(str(other) if wrong else path, mode, **settings)
 

@@ -24,11 +24,12 @@ TRIAL_FRAMES = 3
 def open_video(path: str, *, gpu: bool, **settings: Any) -> InputContainer:
     """`av.open`. With `gpu`, it decodes there if that gives the CPU's first frames exactly."""
     if gpu:
-        # PyAV's own fallback covers streams that the GPU refuses, but not a GPU that is absent.
         with suppress(av.FFmpegError, RuntimeError, ValueError):
-            device = HWAccel("cuda", allow_software_fallback=True)
+            # With PyAV's fallback, a stream that the GPU refuses would pass the trial on the CPU.
+            trial = HWAccel("cuda", allow_software_fallback=False)
             expected = _first_pictures(path, None, settings)
-            if expected and _first_pictures(path, device, settings) == expected:
+            if expected and _first_pictures(path, trial, settings) == expected:
+                device = HWAccel("cuda", allow_software_fallback=True)  # the format may yet change
                 return av.open(path, "r", hwaccel=device, **settings)
     return av.open(path, "r", **settings)
 
