@@ -57,6 +57,15 @@ class Driver:
     def contexts(self):
         return self._thread.__dict__.setdefault("contexts", [])
 
+    @property
+    def capture_mode(self):
+        """This thread's, by the end of its name."""
+        return self._mode().name.removeprefix("CU_STREAM_CAPTURE_MODE_")
+
+    def _mode(self):
+        default = self._real.CUstreamCaptureMode.CU_STREAM_CAPTURE_MODE_GLOBAL
+        return getattr(self._thread, "mode", default)
+
     def put(self, stream, work):
         stream = self.live[int(stream)]
         (stream.queue if stream.capture is None else stream.capture).append(work)
@@ -97,6 +106,10 @@ class Driver:
     def _cuCtxPopCurrent(self):
         return self.contexts.pop()
 
+    def _cuThreadExchangeStreamCaptureMode(self, mode):
+        before, self._thread.mode = self._mode(), mode
+        return before
+
     def _cuMemHostAlloc(self, size, flags):
         memory = ctypes.create_string_buffer(b"\xff" * size, size)
         self.live[ctypes.addressof(memory)] = memory
@@ -122,6 +135,7 @@ class Driver:
 
     def _cuStreamSynchronize(self, handle):
         assert not self.capturing(handle)
+        assert self.capture_mode == "THREAD_LOCAL", "another thread's capture could break this"
         queue = self.live[int(handle)].queue
         while queue:
             queue.pop(0)()

@@ -11,7 +11,8 @@ import pytest
 from shoalrt import BackendError, OutputError
 from shoalrt.backends import gpu
 from shoalrt.backends.agreement import Disagreement
-from shoalrt.backends.tensorrt import recipe
+from shoalrt.backends.tensorrt import probe, recipe
+from shoalrt.backends.tensorrt.build import build_engine
 from shoalrt.backends.tensorrt.cache import Entry
 from shoalrt.backends.tensorrt.flavours import RTX, TENSORRT
 from shoalrt.bundle import Bundle
@@ -65,6 +66,23 @@ def test_a_wrong_engine_is_not_kept_nor_rebuilt_until_the_driver_changes(
     monkeypatch.setattr(gpu, "find_gpu", lambda: replace(GPU, cuda=(13, 1)))
     open_one(tiny, "tensorrt").close()
     assert engines(engine_cache) == [b"plan 1"]
+
+
+def test_nothing_is_built_on_kernels_that_do_not_launch(machine, cpu_kernels, monkeypatch):
+    for module in (probe, recipe):
+        monkeypatch.setattr(module, "gpu_kernels", lambda: cpu_kernels)
+    probe.require_kernels(GPU)  # the fake's device memory is the host's, so this really runs
+
+    def refuse(*_):
+        raise BackendError("No kernel image is available.")
+
+    monkeypatch.setattr(cpu_kernels, "launch", refuse)
+    with pytest.raises(gpu.Unavailable, match=r"No kernel image.*CUDAARCHS=89 .*CUDA 13\.0"):
+        open_one(Bundle.open("edge"), "tensorrt")
+    assert not machine.builds and not machine.driver.live
+
+    monkeypatch.setattr("shoalrt.backends.tensorrt.build.compile_engine", lambda recipe: b"plan")
+    assert build_engine("edge").backend == "tensorrt-rtx"
 
 
 def test_a_cached_engine_is_checked_too(machine, tiny):

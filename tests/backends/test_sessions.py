@@ -11,7 +11,7 @@ import pytest
 from numpy.testing import assert_equal
 
 from shoalrt import BackendError, Pipeline
-from shoalrt.backends import onnx_cuda
+from shoalrt.backends import cuda, onnx_cuda
 from shoalrt.backends.agreement import Disagreement
 from shoalrt.backends.gpu_session import SLOTS, WARM_UP
 from shoalrt.backends.onnx_runtime import open_cpu
@@ -51,11 +51,21 @@ def test_tensorrt_frames_are_graph_replays(machine, tiny):
         session(picture(0))
         assert set(machine.driver.calls - before) == {
             "cuCtxPushCurrent",
+            "cuThreadExchangeStreamCaptureMode",
             "cuGraphLaunch",
             "cuStreamSynchronize",
             "cuCtxPopCurrent",
         }
     assert machine.fakes["tensorrt"].seen.enqueues == SLOTS * (WARM_UP + 1)
+
+
+def test_the_callers_capture_mode_is_restored(driver):
+    with pytest.raises(KeyError), cuda.current():
+        with cuda.current():
+            pass
+        assert driver.capture_mode == "THREAD_LOCAL"
+        raise KeyError
+    assert driver.capture_mode == "GLOBAL" and not driver.contexts
 
 
 def test_rtx_is_left_to_capture_its_own_graph(machine, tiny):
@@ -141,8 +151,10 @@ def cuda_on_cpu(driver, monkeypatch):
         create(session, graph, options, providers, **more)
         if isinstance(providers[0], tuple):
             session.stream = int(providers[0][1]["user_compute_stream"])
+            session.replays = providers[0][1]["enable_cuda_graph"] == "1"
 
     def run_on_stream(session, *arguments):
+        assert driver.capture_mode == "THREAD_LOCAL"
         threads.append((session.stream, threading.get_ident()))
         driver.put(session.stream, lambda: run(session, *arguments))
 
@@ -158,8 +170,26 @@ def test_onnx_runtime_runs_in_our_buffers_on_one_thread_a_slot(cuda_on_cpu, driv
         results = list(pool.map(session, map(picture, range(12))))
     cpu = open_cpu(tiny)
     assert_equal(results, [cpu(picture(seed)) for seed in range(12)])
-    assert len(set(cuda_on_cpu)) == SLOTS and not driver.live
+    assert len(set(cuda_on_cpu)) == SLOTS and not driver.live and not session.capture_failed
     assert capfd.readouterr() == ("", "")
+
+
+@pytest.mark.parametrize("method", ["__init__", "run_with_iobinding"])
+def test_onnx_runtime_runs_without_a_cuda_graph_and_says_so(
+    cuda_on_cpu, driver, tiny, monkeypatch, method
+):
+    working = getattr(onnxruntime.InferenceSession, method)
+
+    def refusing(session, *arguments, **more):
+        working(session, *arguments, **more)
+        if getattr(session, "replays", False):
+            raise RuntimeError("It cannot be captured.")
+
+    monkeypatch.setattr(onnxruntime.InferenceSession, method, refusing)
+    with closing(open_one(tiny, "cuda")) as session:
+        assert session.capture_failed
+        assert_equal(session(picture(0)), open_cpu(tiny)(picture(0)))
+    assert not driver.live
 
 
 def test_onnx_runtime_is_checked_against_fp32(cuda_on_cpu, driver, tmp_path):

@@ -51,12 +51,22 @@ def _primary_context() -> Any:
 
 @contextmanager
 def current() -> Iterator[None]:
-    """Give this thread our GPU, and afterwards whichever it had."""
-    call("cuCtxPushCurrent", _primary_context())
-    try:
+    """Give this thread our GPU and our capture mode, and afterwards whichever it had.
+
+    ONNX Runtime captures graphs in the global mode. Meanwhile, a wait or an allocation on any
+    thread that is in the default mode fails, and spoils the capture too.
+    """
+    with ExitStack() as restore:
+        call("cuCtxPushCurrent", _primary_context())
+        restore.callback(driver().cuCtxPopCurrent)
+        before = call("cuThreadExchangeStreamCaptureMode", _thread_local_mode())
+        restore.callback(driver().cuThreadExchangeStreamCaptureMode, before)
         yield
-    finally:
-        driver().cuCtxPopCurrent()
+
+
+def _thread_local_mode() -> Any:
+    """The capture mode in which one thread's capture does not restrict another's calls."""
+    return driver().CUstreamCaptureMode.CU_STREAM_CAPTURE_MODE_THREAD_LOCAL
 
 
 class Stream:
@@ -70,10 +80,8 @@ class Stream:
 
     def record(self, enqueue: Callable[[], None]) -> Callable[[], None]:
         """Capture what `enqueue` puts on this stream as a CUDA graph, and return its replay."""
-        # Other threads may go on using CUDA meanwhile only in this mode.
-        mode = driver().CUstreamCaptureMode.CU_STREAM_CAPTURE_MODE_THREAD_LOCAL
         with ExitStack() as scratch:
-            call("cuStreamBeginCapture", self.handle, mode)
+            call("cuStreamBeginCapture", self.handle, _thread_local_mode())
             try:
                 enqueue()
             finally:

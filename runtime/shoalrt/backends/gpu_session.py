@@ -17,7 +17,7 @@ from shoalrt.errors import BackendError
 SLOTS = 2
 """Each has its own stream, so one frame's copies overlap another's arithmetic."""
 WARM_UP = 3
-"""Runs in which a library allocates, compiles and captures, before other threads can intrude."""
+"""Runs in which a library allocates, compiles and captures, before the first frame."""
 
 Shapes = dict[str, tuple[int, ...]]
 

@@ -9,6 +9,8 @@ from pathlib import Path
 import numpy as np
 import onnxruntime
 
+from shoalrt.backends import cuda
+from shoalrt.backends.agreement import Disagreement
 from shoalrt.backends.check import checked_session
 from shoalrt.backends.gpu import ORDINAL, Gpu, Unavailable, require_driver
 from shoalrt.backends.gpu_session import GpuSession
@@ -18,7 +20,9 @@ from shoalrt.bundle import Bundle
 from shoalrt.errors import BackendError
 
 PROVIDER, MEMORY = "CUDAExecutionProvider", "cuda"
-INSTALL = 'pip uninstall onnxruntime onnxruntime-gpu; pip install "onnxruntime-gpu[cuda,cudnn]"'
+INSTALL = (  # 1.24 leaves our Resize nodes on the CPU
+    'pip uninstall onnxruntime onnxruntime-gpu; pip install "onnxruntime-gpu[cuda,cudnn]>=1.32"'
+)
 
 
 def open_cuda(bundle: Bundle, gpu: Gpu) -> GpuSession:
@@ -29,18 +33,26 @@ def open_cuda(bundle: Bundle, gpu: Gpu) -> GpuSession:
     onnxruntime.set_default_logger_severity(4)  # providers load outside any session's logger
     with redirect_stdout(io.StringIO()):
         onnxruntime.preload_dlls()  # CUDA and cuDNN, if they came from wheels
-    return checked_session(_Model(bundle.verified_path(bundle.graph("fp16"))), bundle, gpu)
+    graph = bundle.verified_path(bundle.graph("fp16"))
+    try:
+        return checked_session(_Model(graph, replay=True), bundle, gpu)
+    except Disagreement:
+        raise
+    except BackendError:
+        # It refuses CUDA graphs if it has to leave a node on the CPU, and a capture can fail in
+        # the warm-up. That may leave a stream unusable, so everything is made anew.
+        pass
+    session = checked_session(_Model(graph, replay=False), bundle, gpu)
+    session.capture_failed = True
+    return session
 
 
 class _Model:
-    def __init__(self, graph: Path) -> None:
-        self._graph = graph
+    def __init__(self, graph: Path, *, replay: bool) -> None:
+        self._graph, self._replay = graph, replay
 
     def runner(self, stream: int) -> "_Runner":
-        try:
-            return _Runner(self._graph, stream, replay=True)
-        except BackendError:  # it refuses CUDA graphs if it has to leave any node on the CPU
-            return _Runner(self._graph, stream, replay=False)
+        return _Runner(self._graph, stream, replay=self._replay)
 
     def close(self) -> None:
         """Each runner has a whole ONNX Runtime session, so there is nothing else to release."""
@@ -69,8 +81,7 @@ class _Runner:
         self._binding = session.io_binding()
         self._options = onnxruntime.RunOptions()
         self._options.add_run_config_entry("disable_synchronize_execution_providers", "1")
-        # It keeps a CUDA graph for each calling thread, and captures in a mode that other
-        # threads' calls would break. With one thread, the only capture is in the warm-up.
+        # It keeps a CUDA graph for each calling thread. With one, it captures only in the warm-up.
         self._thread = ThreadPoolExecutor(1, "shoalrt-cuda")
 
     def bind(self, addresses: Mapping[str, int]) -> None:
@@ -80,9 +91,12 @@ class _Runner:
             self._binding.bind_output(name, MEMORY, ORDINAL, np.float32, shape, addresses[name])
 
     def enqueue(self) -> None:
-        run = self._thread.submit(self._session.run_with_iobinding, self._binding, self._options)
-        if error := run.exception():
+        if error := self._thread.submit(self._run).exception():
             raise BackendError(f"ONNX Runtime failed on the GPU: {error}") from error
+
+    def _run(self) -> None:
+        with cuda.current():  # it may allocate or wait here while another session captures
+            self._session.run_with_iobinding(self._binding, self._options)
 
     def close(self) -> None:
         self._thread.shutdown()

@@ -11,6 +11,7 @@ from shoalrt.backends.tensorrt.cache import Entry, cache_folder
 from shoalrt.backends.tensorrt.compiler import compile_engine
 from shoalrt.backends.tensorrt.engine import Engine
 from shoalrt.backends.tensorrt.flavours import FLAVOURS
+from shoalrt.backends.tensorrt.probe import require_kernels
 from shoalrt.backends.tensorrt.recipe import recipe_for
 from shoalrt.bundle import Bundle
 
@@ -20,6 +21,7 @@ def open_tensorrt(bundle: Bundle, backend: str, gpu: Gpu) -> GpuSession:
     flavour.check_driver(gpu)
     recipe = recipe_for(bundle, flavour, gpu)
     if recipe.graph.plugins:
+        require_kernels(gpu)
         plugins.register(flavour.bindings())
     entry = Entry(cache_folder(), recipe.key)
 

@@ -8,6 +8,7 @@ from shoalrt.backends.gpu import Gpu, Unavailable, find_gpu
 from shoalrt.backends.tensorrt.cache import Entry, cache_folder
 from shoalrt.backends.tensorrt.compiler import compile_engine
 from shoalrt.backends.tensorrt.flavours import FLAVOURS, RTX, TENSORRT
+from shoalrt.backends.tensorrt.probe import require_kernels
 from shoalrt.backends.tensorrt.recipe import Recipe, recipe_for
 from shoalrt.bundle import DEFAULT_MODEL, Bundle, ModelName
 from shoalrt.errors import BackendError
@@ -70,4 +71,7 @@ def _recipe(bundle: Bundle, target: Gpu | str, backend: str) -> Recipe:
     flavour = FLAVOURS[backend]
     if isinstance(target, Gpu) and not flavour.rtx:
         flavour.check_driver(target)
-    return recipe_for(bundle, flavour, target)
+    recipe = recipe_for(bundle, flavour, target)
+    if isinstance(target, Gpu) and recipe.graph.plugins:
+        require_kernels(target)
+    return recipe

@@ -54,6 +54,12 @@ RTX = Flavour("tensorrt-rtx", (1, 7), rtx=True)
 FLAVOURS = {flavour.name: flavour for flavour in (TENSORRT, RTX)}
 
 
+def require_rtx_target(architecture: str) -> None:
+    names = RTX.bindings().ComputeCapability.__members__
+    if architecture not in (known := [name.lower() for name in names if name[:2] == "SM"]):
+        raise Unavailable(f"TensorRT for RTX builds for {', '.join(known)}, not {architecture}.")
+
+
 @cache
 def logger(trt: Any) -> Any:
     """A logger that prints nothing. TensorRT keeps the first that it is given, for good."""

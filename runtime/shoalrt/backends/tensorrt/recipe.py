@@ -7,7 +7,7 @@ import re
 from dataclasses import dataclass
 
 from shoalrt.backends.gpu import Gpu, Unavailable
-from shoalrt.backends.tensorrt.flavours import Flavour
+from shoalrt.backends.tensorrt.flavours import Flavour, require_rtx_target
 from shoalrt.backends.tensorrt.plugins import gpu_kernels
 from shoalrt.bundle import Bundle, Graph, sha256
 from shoalrt.errors import BackendError
@@ -32,11 +32,7 @@ def recipe_for(bundle: Bundle, flavour: Flavour, target: Gpu | str) -> Recipe:
     trt = flavour.bindings()
     architecture = target.architecture if isinstance(target, Gpu) else target
     if flavour.rtx:
-        known = [name.lower() for name in trt.ComputeCapability.__members__ if name[:2] == "SM"]
-        if architecture not in known:
-            raise Unavailable(
-                f"TensorRT for RTX builds for {', '.join(known)}, not {architecture}."
-            )
+        require_rtx_target(architecture)
     elif not isinstance(target, Gpu):
         raise Unavailable(
             f"TensorRT builds only on the GPU that will run the engine, and this machine has no "
