@@ -18,8 +18,11 @@ from shoalrt.kernels import Kernels
 from tests.kernels.adapter import load_kernels
 
 WARM_UP = 3
-HEAD_START_CYCLES = 4_000_000
-"""About 2 ms, in which the host queues a whole call before the GPU reaches it."""
+HEAD_START_CYCLES = 20_000_000
+"""About 10 ms, in which the host queues a whole call before the GPU reaches it.
+
+An eager call can be 200 operations, and any wait for the host would be counted against it.
+"""
 
 
 def exit_without_gpu() -> None:
@@ -90,4 +93,6 @@ def hardware(device: str) -> dict[str, Any]:
 def save(report: dict[str, Any], path: Path | None) -> None:
     if path:
         path.parent.mkdir(parents=True, exist_ok=True)
-        path.write_text(json.dumps(report, indent=2, allow_nan=False) + "\n")
+        draft = path.with_name(f"{path.name}.part")  # a benchmark may be killed at any moment
+        draft.write_text(json.dumps(report, indent=2, allow_nan=False) + "\n")
+        draft.replace(path)

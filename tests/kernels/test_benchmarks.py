@@ -4,6 +4,7 @@ import json
 import os
 import subprocess
 import sys
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
@@ -143,18 +144,52 @@ def test_the_plan_follows_what_is_installed(
 ) -> None:
     monkeypatch.setattr(gpu, "_compute_sanitizer", lambda: None)
     monkeypatch.setattr(gpu, "find_spec", lambda module: module != "av")
-    steps, notes = gpu.plan(tmp_path)
+    steps, notes = gpu.plan(tmp_path, "89")
     assert [step.name for step in steps] == ["build", "kernel-tests", "models", "kernels"]
     assert "compute-sanitizer" in notes[0] and "lacks av" in notes[1]
 
     monkeypatch.setattr(gpu, "_compute_sanitizer", lambda: "compute-sanitizer")
     monkeypatch.setattr(gpu, "find_spec", lambda module: True)
-    monkeypatch.setattr(gpu, "_installed", lambda package: package == "tensorrt-rtx")
-    steps, notes = gpu.plan(tmp_path)
+    monkeypatch.setattr(gpu, "_installed", lambda package: package == "onnxruntime-gpu")
+    steps, notes = gpu.plan(tmp_path, "89", [tmp_path / "edge"])
     commands = {step.name: " ".join(step.command) for step in steps}
     assert "--tool racecheck" in commands["racecheck"]
-    assert "shoalrt bench --backend tensorrt-rtx --json" in commands["backend-tensorrt-rtx"]
-    assert "backend-cuda" not in commands and "onnxruntime-gpu" in notes[-1]
+    assert list(commands)[-6:] == [
+        "models",
+        *(f"backend-cuda-{model}" for model in ("edge", "hybrid", "1-edge")),
+        "backend-tests",
+        "kernels",
+    ]
+    assert f"--backend cuda --model {tmp_path / 'edge'} --json" in commands["backend-cuda-1-edge"]
+    assert "tensorrt is not installed" in notes[0]
+    longer, _ = gpu.plan(tmp_path, "89", [tmp_path / "edge"], 3 * gpu.MINUTES)
+    assert [step.limit_s for step in longer] == [3 * step.limit_s for step in steps]
+
+
+def test_running_out_of_time_in_compilation_keeps_the_table(
+    kernels: Kernels, tmp_path: Path, capsys: pytest.CaptureFixture[str]
+) -> None:
+    benchmark = Benchmark(kernels, torch.float16, repeats=1, copy_bytes=1 << 16)
+    file, seen = tmp_path / "kernels.json", []
+
+    def compile_case(case: Case) -> float:
+        seen.append(file.read_text())
+        return 1
+
+    benchmark.time_compiled = compile_case  # type: ignore[method-assign]
+    measure(benchmark, SMALL_CASES[:2], 600, file)
+    before_compiling = json.loads(seen[0])
+    assert [row["eager_us"] > 0 for row in before_compiling["kernels"]] == [True, True]
+
+    def outcome(code: str, limit_s: float) -> str:
+        step = replace(python_step("kernels", code, limit_s), kernel_report=file)
+        return gpu.run_steps([step], dict(os.environ), tmp_path, 600)["kernels"]
+
+    write = f"import pathlib; pathlib.Path({str(file)!r}).write_text({seen[0]!r})"
+    assert outcome("import time; time.sleep(60)", 0.1) == "timed out"  # despite the older report
+    assert outcome(f"{write}; raise SystemExit(1)", 60) == "failed"
+    assert outcome(f"{write}; import time; time.sleep(60)", 3) == "cut short"
+    assert table(before_compiling) in capsys.readouterr().out
 
 
 def test_the_command_says_when_there_is_no_gpu(tmp_path: Path) -> None:
