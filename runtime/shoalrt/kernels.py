@@ -81,7 +81,7 @@ KERNELS: dict[str, Kernel] = {
 
 @dataclass(frozen=True)
 class Descriptor:
-    """A contiguous tensor. `pointer` is a multiple of 16, and matters only to a launch."""
+    """A contiguous tensor. `pointer`, for a map a multiple of 16, matters only to a launch."""
 
     dtype: DType
     shape: tuple[int, ...]

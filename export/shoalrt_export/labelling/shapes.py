@@ -39,7 +39,7 @@ def shapes_of(
 
     outlines, points = [], []
     for patch, fish in _patches(mask, density):
-        label = classes[np.bincount(mask[patch > 0]).argmax()]
+        label = classes[int(np.bincount(mask[patch > 0]).argmax())]
         contours, hierarchy = cv2.findContours(patch, cv2.RETR_CCOMP, cv2.CHAIN_APPROX_SIMPLE)
         for contour, (*_, parent) in zip(contours, hierarchy[0], strict=True):
             corners = cv2.approxPolyDP(contour, SIMPLIFY_PX, closed=True)

@@ -156,7 +156,7 @@ def render(school: Sequence[Fish], backdrop: Floats) -> tuple[Floats, Mask, Floa
         shade = cv2.max(patch[..., :3] / (opacity + 1e-4), 0.02)
         tint = water[len(water) // 2, water.shape[1] // 2]
         light = math.exp(fish.tone) * (tint + fish.own_colour * (tint.max() * 0.9 - tint))
-        colour = cv2.transform(cv2.pow(shade, fish.sheen), np.diag(light))
+        colour: Floats = cv2.transform(cv2.pow(shade, fish.sheen), np.diag(light))
         if fish.glare:
             surface = fish.glare * (170 + 130 * tint / max(tint.max(), 1))
             highlight = np.clip(shade - 0.95, 0, 1.5) ** 1.5
