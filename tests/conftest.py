@@ -1,6 +1,7 @@
 """Fixtures for every test. The top of this file imports only pytest and the standard library."""
 
 import os
+import shutil
 import subprocess
 import sys
 from importlib.util import find_spec
@@ -59,6 +60,34 @@ def cli():
         return done
 
     return run
+
+
+@pytest.fixture(scope="session")
+def pipeline():
+    from shoalrt import Pipeline
+
+    with Pipeline(backend="cpu") as pipeline:
+        yield pipeline
+
+
+@pytest.fixture(scope="module")
+def browser():
+    api = pytest.importorskip("playwright.sync_api")
+    if not (chromium := shutil.which("chromium") or shutil.which("chromium-browser")):
+        pytest.skip("Chromium is not installed")
+    with api.sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=chromium, args=["--disable-gpu"])
+
+
+@pytest.fixture
+def page(browser):
+    """A browser tab. Any script error, or anything that a page's policy blocks, fails the test."""
+    with browser.new_context() as context:
+        page, errors = context.new_page(), []
+        page.on("pageerror", lambda error: errors.append(error))
+        page.on("console", lambda said: "Content Security" in said.text and errors.append(said))
+        yield page
+    assert not errors
 
 
 @pytest.fixture(scope="session")

@@ -11,8 +11,11 @@ from typing import TYPE_CHECKING
 from shoalrt.errors import BackendError, BundleError, InputError, OutputError, ShoalError
 
 if TYPE_CHECKING:
-    from shoalrt.frame import Frame
+    from shoalrt.feed import Feed
+    from shoalrt.frame import Frame, Gap
+    from shoalrt.picture.clarity import Quality
     from shoalrt.pipeline import Pipeline
+    from shoalrt.region import Region
     from shoalrt.result import Result
     from shoalrt.stream import Stream
 
@@ -20,10 +23,14 @@ __version__ = "0.1.0"
 __all__ = [
     "BackendError",
     "BundleError",
+    "Feed",
     "Frame",
+    "Gap",
     "InputError",
     "OutputError",
     "Pipeline",
+    "Quality",
+    "Region",
     "Result",
     "ShoalError",
     "Stream",
@@ -33,5 +40,6 @@ __all__ = [
 def __getattr__(name: str) -> object:
     # Loaded on first use, so that `shoalrt --help` and the kernels' tests need none of it.
     if name in __all__:
-        return getattr(import_module(f"shoalrt.{name.lower()}"), name)
+        module = {"Gap": "frame", "Quality": "picture.clarity"}.get(name, name.lower())
+        return getattr(import_module(f"shoalrt.{module}"), name)
     raise AttributeError(f"module 'shoalrt' has no attribute {name!r}")

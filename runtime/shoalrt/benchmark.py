@@ -13,10 +13,9 @@ import numpy as np
 
 from shoalrt import __version__
 from shoalrt.hardware import cpu_name, usable_cores
-from shoalrt.overlay import draw, overlay_size
+from shoalrt.overlay import annotated
 from shoalrt.pipeline import Pipeline
 from shoalrt.resize import resize
-from shoalrt.result import class_ids
 from shoalrt.video.file import VideoFile
 
 FORMAT = 1
@@ -73,8 +72,8 @@ def benchmark(pipeline: Pipeline, video: Path, seconds: float) -> dict[str, Any]
     stages["network"] = time_calls(lambda: [run() for run in runs], seconds)
     result = pipeline(image)
     if result.scores is not None:
-        stages["mask"] = time_calls(partial(class_ids, result.scores, width, height), brief)
-    stages["draw"] = time_calls(lambda: draw(resize(image, *overlay_size(image)), result), brief)
+        stages["mask"] = time_calls(partial(result.mask_at, width, height), brief)
+    stages["draw"] = time_calls(partial(annotated, result), brief)
     whole = time_calls(lambda: pipeline(image).mask, seconds)
     with pipeline.stream(video) as stream:
         streamed = time_steps(stream, 4 * seconds)

@@ -3,6 +3,7 @@
 import json
 import os
 import time
+from collections.abc import Callable
 from contextlib import suppress
 from itertools import count
 from pathlib import Path
@@ -47,13 +48,15 @@ def require_empty(folder: Path) -> None:
         raise OutputError(f"{folder}: is not empty. Remove it, or choose another folder.")
 
 
-def new_folder(output: Path, stem: str) -> Path:
-    """A folder that did not exist, so that no two runs and no two recordings ever share one."""
+def new_folder(output: Path, stem: str, reuse: Callable[[Path], bool] = lambda _: False) -> Path:
+    """A folder that did not exist, or one of its name that `reuse` accepts."""
     output.mkdir(parents=True, exist_ok=True)
     name = stem[:MAX_NAME].strip(". ") or "recording"
     for attempt in count(1):
         folder = output / (name if attempt == 1 else f"{name}-{attempt}")
         with suppress(FileExistsError):
             folder.mkdir()
+            break
+        if reuse(folder):
             break
     return folder

@@ -1,6 +1,7 @@
 """One picture and its place in a source."""
 
 from dataclasses import dataclass, field
+from datetime import datetime
 
 import cv2
 import numpy as np
@@ -18,9 +19,25 @@ class Frame:
     index: int = 0
     """Its position among the source's decoded frames."""
     time_s: float = 0.0
-    """Seconds since the source's first frame, by the source's own timestamps."""
+    """Seconds since the source's first frame: by a file's timestamps, or live by our clock."""
     damaged: bool = False
     """Whether it was decoded from damaged data, or predicted from a frame that was."""
+    utc: datetime | None = None
+    """When a live frame arrived."""
+    dropped: int = 0
+    """How many of a live source's frames were dropped so far, because a newer one had come."""
+    arrived_s: float | None = field(default=None, repr=False)
+    """`time.perf_counter()` when a live frame arrived."""
+
+
+@dataclass(frozen=True)
+class Gap:
+    """A moment at which a live source was giving no frames."""
+
+    start_s: float
+    """The time of the last frame before it."""
+    time_s: float
+    utc: datetime
 
 
 def check_size(width: int, height: int, what: object) -> None:

@@ -6,7 +6,8 @@ import cv2
 import numpy as np
 
 from shoalrt.arrays import Floats, Image, Mask
-from shoalrt.result import Result, class_ids
+from shoalrt.resize import resize
+from shoalrt.result import Result
 
 LONG_SIDE, SHORT_SIDE = 1280, 720
 """Encoding 1080p would take longer than the analysis."""
@@ -32,14 +33,34 @@ def draw(picture: Image, result: Result, note: str = "") -> Image:
     height, width = picture.shape[:2]
     if result.density is not None:
         _draw_heat(picture, result.density)
-    if result.scores is not None:
-        draw_outlines(picture, class_ids(result.scores, width, height))
+    if (mask := result.mask_at(width, height)) is not None:
+        draw_outlines(picture, mask)
+    if result.region:
+        inside = result.region.mask(width, height)
+        cv2.copyTo(cv2.convertScaleAbs(picture, alpha=0.5), 1 - inside, picture)
     count = result.count if result.count_smooth is None else result.count_smooth
     finding = "" if count is None else f"{count:.0f} fish in view"
-    minutes, seconds = divmod(round(result.frame.time_s, 1), 60)
-    clock = f"{minutes:.0f}:{seconds:04.1f}"
+    clock = clock_text(result.frame.time_s)
     draw_caption(picture, [finding if result.status == "ok" else result.status, clock, note])
     return picture
+
+
+def annotated(result: Result, note: str = "") -> Image:
+    """A new picture of the overlay's size, drawn on."""
+    image = result.frame.image
+    return draw(resize(image, *overlay_size(image)), result, note)
+
+
+def jpeg(picture: Image, quality: int = 85) -> bytes:
+    bgr = cv2.cvtColor(picture, cv2.COLOR_RGB2BGR)
+    return cv2.imencode(".jpg", bgr, [cv2.IMWRITE_JPEG_QUALITY, quality])[1].tobytes()
+
+
+def clock_text(time_s: float) -> str:
+    """Such as 0:07.5, or 2:05:07.5."""
+    minutes, seconds = divmod(round(time_s, 1), 60)
+    hours, minutes = divmod(int(minutes), 60)
+    return f"{hours}:{minutes:02}:{seconds:04.1f}" if hours else f"{minutes}:{seconds:04.1f}"
 
 
 def _draw_heat(picture: Image, density: Floats) -> None:

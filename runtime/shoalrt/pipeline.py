@@ -1,8 +1,10 @@
 """From pictures to results."""
 
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable, Iterator
+from contextlib import ExitStack, closing
 from dataclasses import replace
+from itertools import takewhile
 from typing import Self
 from weakref import WeakSet
 
@@ -12,11 +14,16 @@ from shoalrt.arrays import Floats, Image
 from shoalrt.backends import open_sessions
 from shoalrt.bundle import DEFAULT_MODEL, Bundle, ModelName, Output
 from shoalrt.errors import BackendError, BundleError, InputError, ShoalError
-from shoalrt.frame import Frame, own_rgb
+from shoalrt.feed import Feed
+from shoalrt.frame import Frame, Gap, own_rgb
+from shoalrt.live.address import live_address
+from shoalrt.live.inbox import Inbox
+from shoalrt.live.receiver import Receiver
 from shoalrt.lookahead import map_ahead
+from shoalrt.region import Region
 from shoalrt.resize import resize
 from shoalrt.result import Result
-from shoalrt.stream import Stream
+from shoalrt.stream import Event, Stream
 from shoalrt.video.file import VideoFile
 from shoalrt.video.timing import Sampler
 
@@ -28,10 +35,14 @@ class Pipeline:
     """Segments and counts fish. It keeps nothing between frames, and any thread may call it.
 
     `models` is one model, or a segmenter and a counter, each a shipped model's name or a
-    bundle's folder. `backend` is `auto` or one of `shoalrt.backends.BACKENDS`.
+    bundle's folder. `backend` is `auto` or one of `shoalrt.backends.BACKENDS`. Fish
+    outside `region` are left out of every result.
     """
 
-    def __init__(self, *models: ModelName, backend: str = "auto") -> None:
+    def __init__(
+        self, *models: ModelName, backend: str = "auto", region: Region | None = None
+    ) -> None:
+        self.region = region
         self.bundles = [Bundle.open(model) for model in models or [DEFAULT_MODEL]]
         self._outputs = _assign_outputs(self.bundles)
         choice = open_sessions(self.bundles, backend)
@@ -40,7 +51,7 @@ class Pipeline:
         """The backend that runs the models."""
         self.passed_over = choice.passed_over
         """Why `auto` did not take each better backend, on a machine with a GPU."""
-        self._streams: WeakSet[Stream] = WeakSet()
+        self._streams: WeakSet[Stream | Feed] = WeakSet()
         self._closed = False
 
     @property
@@ -62,37 +73,54 @@ class Pipeline:
         source: str | os.PathLike[str] | Iterable[Image | Frame],
         *,
         every_s: float | None = None,
+        start_s: float = 0,
+        end_s: float | None = None,
         bgr: bool = False,
         fps: float = 30.0,
     ) -> Stream:
-        """Analyse a video file or an iterable of pictures, in order.
+        """Analyse a file, a live source or an iterable of pictures, in order.
 
-        `every_s` takes one frame in each such interval. `bgr` and `fps` describe the caller's
-        arrays; a `Frame` carries its own time.
+        `every_s` takes one frame in each such interval, from `start_s` until before `end_s`.
+        `bgr` and `fps` describe the caller's arrays; a `Frame` carries its own time.
         """
         self._check_open()
-        sampler = Sampler(every_s)
-        if isinstance(source, str | os.PathLike):
-            video = VideoFile(source, gpu=self.backend != "cpu")
-            stream = Stream(
-                map_ahead(self._analyse, video.frames(sampler), FRAMES_IN_FLIGHT), video
-            )
-        else:
+        sampler = Sampler(every_s, start_s, end_s)
+        if not isinstance(source, str | os.PathLike):
             if not isinstance(source, Iterable) or not fps > 0:
                 raise InputError("Expected a path, or an iterable of frames and a positive fps.")
             # No looking ahead here: a caller's iterable may be live, and must not be waited on.
             frames = _callers_frames(source, bgr, fps)
-            stream = Stream((self._analyse(f) for f in frames if sampler.wants(f.time_s)), None)
+            frames = takewhile(lambda frame: not sampler.past_end(frame.time_s), frames)
+            stream = Stream(self._each(f for f in frames if sampler.wants(f.time_s)))
+        elif address := live_address(source):
+            inbox = Inbox(sampler)
+            receiver = Receiver(address, inbox)
+            stream = Stream(self._each(receiver.events()), receiver, inbox)
+        else:
+            video = VideoFile(source, gpu=self.backend != "cpu")
+            results = map_ahead(self._analyse, video.frames(sampler), FRAMES_IN_FLIGHT)
+            stream = Stream(results, video)
         self._streams.add(stream)
         return stream
 
+    def feed(
+        self, on_result: Callable[[Result], object] | None = None, *, bgr: bool = False
+    ) -> Feed:
+        """Something to push live frames into. `on_result` is called on the feed's own thread."""
+        self._check_open()
+        inbox = Inbox(Sampler())
+        feed = Feed(inbox, Stream(self._each(inbox.events()), inbox=inbox), on_result, bgr)
+        self._streams.add(feed)
+        return feed
+
     def close(self) -> None:
-        """Release the engines and any open streams. Closing twice is harmless."""
-        self._closed = True
-        for stream in list(self._streams):
-            stream.close()
-        for session in self.sessions:
-            session.close()
+        """Release the engines, and any open streams and feeds. Closing twice is harmless."""
+        with ExitStack() as stack:  # last in, first closed, and all of them whatever one raises
+            for session in self.sessions:
+                stack.callback(session.close)
+            stack.callback(setattr, self, "_closed", True)
+            for stream in list(self._streams):
+                stack.callback(stream.close)
 
     def __enter__(self) -> Self:
         return self
@@ -103,6 +131,13 @@ class Pipeline:
     def _check_open(self) -> None:
         if self._closed:
             raise ShoalError("The pipeline is closed.")
+
+    def _each(self, events: Generator[Frame | Gap, None, None]) -> Generator[Event, None, None]:
+        with closing(events):
+            for event in events:
+                if self._closed:
+                    return
+                yield event if isinstance(event, Gap) else self._analyse(event)
 
     def _analyse(self, frame: Frame) -> Result:
         self._check_open()
@@ -115,7 +150,7 @@ class Pipeline:
                 f"{self.name} gave values that are not numbers on {self.backend}. "
                 "Check the backend with `shoalrt doctor`."
             )
-        return Result.from_outputs(frame, self.backend, maps)
+        return Result.from_outputs(frame, self.backend, maps, self.region)
 
 
 def _assign_outputs(bundles: list[Bundle]) -> list[tuple[Output, ...]]:

@@ -2,8 +2,6 @@ import json
 import shutil
 import subprocess
 import sys
-import threading
-import time
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -14,12 +12,7 @@ from shoalrt import Frame, Pipeline
 from shoalrt.bundle import SHIPPED
 from shoalrt.demo import demo_picture
 from tests.runtime.clips import number_of, numbered, numbered_clip
-
-
-@pytest.fixture(scope="module")
-def pipeline():
-    with Pipeline(backend="cpu") as pipeline:
-        yield pipeline
+from tests.waiting import workers_remain
 
 
 @pytest.fixture(scope="module")
@@ -95,7 +88,7 @@ def test_an_iterable_is_never_read_ahead(pipeline):
 
 
 def test_smoothing_goes_by_time_and_skips_damage(pipeline, school):
-    empty = np.zeros_like(school)
+    empty = numbered(0)
     frames = [
         Frame(empty, 0, 0.0),
         Frame(empty, 1, 0.1),
@@ -106,15 +99,6 @@ def test_smoothing_goes_by_time_and_skips_damage(pipeline, school):
     results = list(pipeline.stream(frames))
     low, high = results[0].count, results[-1].count
     assert [result.count_smooth for result in results] == [low, low, None, low, high]
-
-
-def workers_remain():
-    deadline = time.monotonic() + 20
-    while alive := any(thread.name.startswith("shoalrt") for thread in threading.enumerate()):
-        if time.monotonic() > deadline:
-            break
-        time.sleep(0.01)
-    return alive
 
 
 def test_leaving_a_loop_early_releases_the_threads(pipeline, tmp_path):

@@ -25,11 +25,12 @@ posix = pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX signals 
 
 def test_the_demo_counts_its_simulated_fish(cli, tmp_path):
     assert "simulated" in cli("demo", "-o", tmp_path).stdout
-    (folder,) = tmp_path.iterdir()
+    folder = tmp_path / "simulated-school"
     rows, summary = results_in(folder)
     counts = [float(row["count"]) for row in rows]
     assert [int(row["frame"]) for row in rows] == list(range(150))
-    assert (summary["status"], summary["frames"], summary["simulated"]) == ("complete", 150, True)
+    assert (summary["status"], summary["frames"]) == ("complete", 150)
+    assert "This clip is simulated" in (folder / "report.html").read_text(encoding="utf-8")
     assert summary["max_n"] == max(counts) and 12 < summary["mean_count"] < 30
     assert summary["max_n_time_s"] == float(rows[np.argmax(counts)]["time_s"])
     assert summary["mean_count"] == pytest.approx(np.mean(counts), abs=1e-3)
@@ -65,7 +66,7 @@ def test_a_refused_file_leaves_nothing_and_the_rest_go_on(cli, tmp_path):
     clips = numbered_clip(tmp_path / "a.mp4", 3), numbered_clip(tmp_path / "again" / "a.mp4", 5)
     done = cli("run", tmp_path / "bad.mp4", *clips, "-o", tmp_path / "out", status=1)
     assert "bad.mp4: not a video" in done.stderr
-    frames = {f.name: results_in(f)[1]["frames"] for f in (tmp_path / "out").iterdir()}
+    frames = {f.name: results_in(f)[1]["frames"] for f in (tmp_path / "out").glob("*/")}
     assert frames == {"a": 3, "a-2": 5}
 
 
@@ -87,7 +88,17 @@ def test_damage_exits_3_and_stays_out_of_the_statistics(cli, tmp_path):
 
 
 @pytest.mark.parametrize(
-    "arguments", [[], ["a", "--every=0"], ["a", "--every=nan"], ["a", "--enhance"]]
+    "arguments",
+    [
+        [],
+        ["a", "--every=0"],
+        ["a", "--every=nan"],
+        ["a", "--enhance"],
+        ["a", "--start=1:75"],
+        ["a", "--start=5", "--end=0:04"],
+        ["a", "--roi=0,0,1920,1080"],
+        ["a", "camera:0"],
+    ],
 )
 def test_wrong_usage_exits_2(cli, arguments):
     assert "Usage" in cli("run", *arguments, status=2).stderr
@@ -124,7 +135,7 @@ def test_a_stopped_run_leaves_usable_partial_results(long_clip, tmp_path, stop):
 
 
 @posix
-@pytest.mark.parametrize(("limit", "overlay"), [(1500, []), (30_000, ["--overlay"])])
+@pytest.mark.parametrize(("limit", "overlay"), [(6000, []), (30_000, ["--overlay"])])
 def test_a_full_disk_leaves_usable_partial_results(cli, long_clip, tmp_path, limit, overlay):
     """A limit on file size fails a write halfway, as a full disk does."""
     import resource

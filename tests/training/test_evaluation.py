@@ -7,6 +7,7 @@ import pytest
 
 from shoalrt import Pipeline
 from shoalrt.bundle import SHIPPED, Bundle
+from shoalrt.picture.quality import score
 from shoalrt_export.data.formats import read_dataset
 from shoalrt_export.evaluation.metrics import by_range, confusion, count_metrics, mask_metrics
 
@@ -75,6 +76,18 @@ def test_eval_reports_what_the_pipeline_gives(cli, labelled, tmp_path):
     )
     assert Bundle.open(bundle).manifest.accuracy["scenes"] == metrics
     assert cv2.imread(str(tmp_path / "eval" / "worst.jpg")).shape[0] > 2 * 288
+
+
+def test_eval_divides_the_images_by_clarity(cli, labelled, tmp_path):
+    scores = [score(sample.load().image) for sample in read_dataset([labelled]).samples]
+    uciqe, uiqm = np.median(scores, 0)
+    cli("eval", labelled, "-o", tmp_path, "--uciqe", uciqe, "--uiqm", uiqm)
+    metrics = json.loads((tmp_path / "eval" / "metrics.json").read_text())
+    high, medium, low = metrics["clarity"].values()
+    assert high["images"] == low["images"] == sum(u > uciqe and q > uiqm for u, q in scores)
+    total_error = sum(level["mae"] * level["images"] for level in (high, medium, low))
+    assert total_error / len(scores) == pytest.approx(metrics["all"]["mae"])
+    assert metrics["clarity_medians"] == pytest.approx({"uciqe": uciqe, "uiqm": uiqm}, abs=0.01)
 
 
 def test_the_shipped_edge_is_as_accurate_as_its_manifest_says(cli, shared, tmp_path):

@@ -5,7 +5,8 @@ from shoalrt import Frame, Pipeline, Result
 from shoalrt.demo import CLIP
 from shoalrt_export.data.formats import read_dataset
 from shoalrt_export.labelling.drafts import Draft, write_draft
-from shoalrt_export.labelling.selection import MostVaried, appearance
+from shoalrt_export.labelling.selection import MostVaried
+from tests.runtime.clips import write_clip
 
 
 def test_selection_keeps_one_of_each_scene_however_long_the_others_last():
@@ -15,8 +16,9 @@ def test_selection_keeps_one_of_each_scene_however_long_the_others_last():
     assert sorted(chosen.items) == [0, 1, 2, 3]
 
 
-def test_a_blank_picture_is_never_picked():
-    assert appearance(Result.from_outputs(Frame(np.zeros((90, 160, 3), np.uint8)), "", {})) is None
+def test_a_blank_picture_is_never_picked(cli, tmp_path):
+    clip = write_clip(tmp_path / "a.mp4", [np.full((96, 160, 3), 90, np.uint8)] * 3)
+    assert "nothing to label" in cli("label", clip, "-o", tmp_path / "out", status=1).stderr
 
 
 def test_a_draft_reads_back_as_the_result(tmp_path):

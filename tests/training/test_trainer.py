@@ -192,7 +192,6 @@ def test_the_papers_networks_learn_from_real_images(shared, narrow, tmp_path, ar
     invoke("export", tmp_path, "-o", bundle)
     invoke("eval", data / "val" / source, "--model", bundle, "-o", tmp_path)
     metrics = json.loads((tmp_path / "eval" / "metrics.json").read_text())["all"]
-    print(metrics)
     if architecture == "hybrid":
         assert metrics["pearson_r"] > 0.6  # a constant has none
     else:

@@ -7,6 +7,7 @@ import click
 
 from shoalrt.cli import options
 from shoalrt.files import write_json
+from shoalrt.picture.clarity import Quality
 from shoalrt_export import cli
 
 
@@ -21,6 +22,7 @@ from shoalrt_export import cli
 )
 @options.models
 @options.backend
+@options.thresholds
 @options.json_file
 @click.option("--record", is_flag=True, help="Also store the metrics in the bundle's manifest.")
 @cli.export_extra()
@@ -29,6 +31,8 @@ def evaluate(
     output: Path,
     models: Sequence[str],
     backend: str,
+    uciqe: float,
+    uiqm: float,
     json_file: Path | None,
     record: bool,
 ) -> None:
@@ -44,7 +48,7 @@ def evaluate(
         samples = without(labelled, "train")
         if seen := len(labelled) - len(samples):
             click.echo(f"Leaving out {seen} images that their set marks for training.")
-        metrics = evaluate_into(output, pipeline, samples)
+        metrics = evaluate_into(output, pipeline, samples, Quality(uciqe, uiqm))
     if json_file:
         write_json(json_file, metrics)
     if record:

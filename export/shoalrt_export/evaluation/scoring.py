@@ -10,6 +10,8 @@ import numpy as np
 from shoalrt.arrays import Image
 from shoalrt.errors import InputError
 from shoalrt.lookahead import map_ahead
+from shoalrt.picture import quality
+from shoalrt.picture.clarity import LEVELS, Quality
 from shoalrt.pipeline import FRAMES_IN_FLIGHT, Pipeline
 from shoalrt.result import Result
 from shoalrt_export.data.sample import Sample
@@ -33,6 +35,7 @@ class Score:
     pixels: Confusion | None
     counts: tuple[float, float] | None
     """True and predicted."""
+    quality: Quality
 
 
 def score_all(pipeline: Pipeline, samples: Sequence[Sample]) -> Iterator[Score]:
@@ -47,10 +50,10 @@ def score(analyse: Callable[[Image], Result], classes: int, sample: Sample) -> S
         pixels = confusion(example.mask, result.mask, classes)
     if example.points is not None and result.count is not None:
         counts = len(example.points), result.count
-    return Score(sample, pixels, counts)
+    return Score(sample, pixels, counts, quality.score(example.image))
 
 
-def summarise(pipeline: Pipeline, scores: Sequence[Score]) -> dict[str, Any]:
+def summarise(pipeline: Pipeline, scores: Sequence[Score], thresholds: Quality) -> dict[str, Any]:
     """The contents of metrics.json. See docs/training.md."""
     if all(s.pixels is None and s.counts is None for s in scores):
         raise InputError(
@@ -58,6 +61,8 @@ def summarise(pipeline: Pipeline, scores: Sequence[Score]) -> dict[str, Any]:
             "A segmenter needs masks or outlines, and a counter needs points, boxes or outlines."
         )
     sources = dict.fromkeys(s.sample.source for s in scores)
+    levels = {k: [s for s in scores if s.quality.clarity(thresholds) == k] for k in LEVELS}
+    medians = np.median([s.quality for s in scores], 0).round(2).tolist()
     return {
         "format": FORMAT,
         "model": pipeline.name,
@@ -66,6 +71,9 @@ def summarise(pipeline: Pipeline, scores: Sequence[Score]) -> dict[str, Any]:
         "all": pooled(scores),
         "sets": {name: pooled([s for s in scores if s.sample.source == name]) for name in sources},
         "count_ranges": by_range([s.counts for s in scores if s.counts]),
+        "clarity": {level: pooled(found) for level, found in levels.items() if found},
+        "clarity_thresholds": thresholds._asdict(),
+        "clarity_medians": Quality(*medians)._asdict(),
     }
 
 

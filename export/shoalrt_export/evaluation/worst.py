@@ -7,7 +7,7 @@ import cv2
 import numpy as np
 
 from shoalrt.arrays import Image
-from shoalrt.overlay import draw_caption, draw_outlines
+from shoalrt.overlay import draw_caption, draw_outlines, jpeg
 from shoalrt.pipeline import Pipeline
 from shoalrt.result import class_ids
 from shoalrt_export.data.sample import IGNORE
@@ -31,7 +31,7 @@ def worst_sheet(pipeline: Pipeline, scores: Sequence[Score]) -> bytes:
     legend = np.zeros((48, COLUMNS * WIDTH, 3), np.uint8)
     draw_caption(legend, [LEGEND])
     rows = [np.hstack(tiles[start : start + COLUMNS]) for start in range(0, len(tiles), COLUMNS)]
-    return cv2.imencode(".jpg", np.vstack([legend, *rows])[..., ::-1])[1].tobytes()
+    return jpeg(np.vstack([legend, *rows]))
 
 
 def _tile(pipeline: Pipeline, score: Score) -> Image:

@@ -5,12 +5,11 @@ from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
 
-import cv2
-
 from shoalrt.arrays import Floats
 from shoalrt.cli.progress import progress_bar
 from shoalrt.errors import BundleError, InputError
 from shoalrt.files import MAX_NAME, write_atomically, write_json
+from shoalrt.overlay import jpeg
 from shoalrt.pipeline import Pipeline
 from shoalrt.result import Result
 from shoalrt.video.file import VideoFile
@@ -37,8 +36,9 @@ class Draft:
         """Compressed, since hundreds may be held."""
         assert result.scores is not None and result.density is not None
         image = result.frame.image
-        jpeg = cv2.imencode(".jpg", cv2.cvtColor(image, cv2.COLOR_RGB2BGR))[1].tobytes()
-        return cls(name, jpeg, (image.shape[1], image.shape[0]), result.scores, result.density)
+        return cls(
+            name, jpeg(image, 95), (image.shape[1], image.shape[0]), result.scores, result.density
+        )
 
 
 def pick_frames(
@@ -58,8 +58,10 @@ def pick_frames(
         for video, name in zip(videos, _distinct_names(videos), strict=True):
             stream = pipeline.stream(video, every_s=every_s)
             for result in stream:
-                if result.status == "ok" and (vector := appearance(result)) is not None:
-                    chosen.offer(Draft.of(f"{name}_{result.frame.index:06}", result), vector)
+                if result.status == "ok":
+                    chosen.offer(
+                        Draft.of(f"{name}_{result.frame.index:06}", result), appearance(result)
+                    )
                 bar.update()
             damaged += [video] if stream.damage else []
     if not chosen.items:
@@ -76,7 +78,7 @@ def _distinct_names(videos: Sequence[str]) -> list[str]:
 
 def write_draft(draft: Draft, classes: Sequence[str], folder: Path) -> None:
     picture = f"{draft.name}.jpg"
-    labels = {
+    labels: dict[str, object] = {
         "version": LABELME_VERSION,
         "flags": {},
         "shapes": shapes_of(draft.scores, draft.density, draft.size, classes),

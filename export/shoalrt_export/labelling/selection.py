@@ -12,15 +12,11 @@ from shoalrt.result import Result
 Item = TypeVar("Item")
 
 THUMBNAIL = (16, 9)
-MIN_CONTRAST = 2.0
-"""Levels. A flatter picture, such as a lens cap or a lost signal, has nothing to label."""
 
 
-def appearance(result: Result) -> Floats | None:
-    """A vector that differs with the scene, where the fish are and how many. None if blank."""
+def appearance(result: Result) -> Floats:
+    """A vector that differs with the scene, where the fish are and how many."""
     thumbnail = resize(result.frame.image, 8 * THUMBNAIL[0], 8 * THUMBNAIL[1])
-    if thumbnail.std((0, 1)).max() < MIN_CONTRAST:
-        return None
     maps = [thumbnail.astype(np.float32) / 128]
     if result.scores is not None:
         maps.append((result.scores.max(0) > 0).astype(np.float32))

@@ -4,19 +4,16 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 
-from shoalrt.cli import options
-from shoalrt.cli.status import Exit, complain
-from shoalrt.errors import InputError
+from shoalrt.cli import options, values
+from shoalrt.errors import BundleError, InputError
+from shoalrt.live.address import live_address
+from shoalrt.survey.options import Options
 
-if TYPE_CHECKING:
-    from shoalrt.survey.recording import Recording
-
-BAR = "{desc}: {percentage:3.0f}%|{bar}| {n:.0f}/{total:.0f} s of video [{elapsed}<{remaining}]"
-BAR_WITHOUT_END = "{desc}: {n:.0f} s of video [{elapsed}]"
+LOOPBACK = "127.0.0.1:8765"
 
 
 @click.command()
@@ -26,7 +23,7 @@ BAR_WITHOUT_END = "{desc}: {n:.0f} s of video [{elapsed}]"
     "--output",
     type=options.FOLDER,
     default="results",
-    help="Each recording gets a new folder in here.",
+    help="Each recording gets its own folder in here.",
 )
 @options.models
 @options.backend
@@ -37,15 +34,69 @@ BAR_WITHOUT_END = "{desc}: {n:.0f} s of video [{elapsed}]"
     metavar="SECONDS",
     help="Analyse one frame in each such interval, and not every frame.",
 )
+@click.option("--start", "start_s", type=values.Time(), default="0", help="Such as 90 or 1:30.")
+@click.option("--end", "end_s", type=values.Time(), help="Stop before this time.")
+@click.option(
+    "--roi",
+    type=values.Shape(),
+    help="Count only inside LEFT,TOP,RIGHT,BOTTOM, or a polygon X,Y,X,Y,X,Y..., "
+    "in fractions of the picture.",
+)
+@click.option("--exclude", type=values.Shape(), multiple=True, help="Count nothing in this shape.")
+@options.thresholds
 @click.option("--overlay", is_flag=True, help="Also write overlay.mp4, with the results drawn on.")
 @click.option("--enhance", is_flag=True, help="Correct the overlay's colour and contrast.")
+@click.option("--masks", is_flag=True, help="Also save each frame's mask as a PNG.")
+@click.option("--density", is_flag=True, help="Also save each frame's density map as a TIFF.")
+@click.option("--jsonl", is_flag=True, help="Print each row as a line of JSON.")
+@click.option("--serve", is_flag=True, help="Show the results on a web page as they come.")
+@click.option(
+    "--listen",
+    type=values.HostPort(),
+    help=f"Where to serve. Beyond loopback, SHOALRT_TOKEN must be set.  [default: {LOOPBACK}]",
+)
 def run(
-    sources: Sequence[str], output: Path, models: Sequence[str], backend: str, **settings: Any
+    sources: Sequence[str],
+    output: Path,
+    models: Sequence[str],
+    backend: str,
+    roi: Sequence[float] | None,
+    exclude: Sequence[Sequence[float]],
+    jsonl: bool,
+    serve: bool,
+    listen: tuple[str, int] | None,
+    **settings: Any,
 ) -> None:
-    """Segment and count the fish in video files."""
-    if settings["enhance"] and not settings["overlay"]:
+    """Segment and count the fish in videos, pictures, folders or a live source.
+
+    A live source is rtsp://..., rtmp://..., udp://HOST:PORT (MPEG-TS), rtp://HOST:PORT (H.264, as
+    from a BlueROV) or camera:NUMBER.
+    """
+    chosen = Options(**settings)
+    if chosen.enhance and not chosen.overlay:
         raise click.UsageError("--enhance changes only the overlay, so it needs --overlay.")
-    raise SystemExit(_survey(sources, output, models, backend, **settings))
+    if chosen.end_s is not None and chosen.end_s <= chosen.start_s:
+        raise click.UsageError("--end must be later than --start.")
+    live = [address for address in map(live_address, sources) if address]
+    if live and len(sources) > 1:
+        raise click.UsageError("A live source has no end, so it must be the only source.")
+    from shoalrt.cli.audience import Audience
+    from shoalrt.cli.survey import Survey
+    from shoalrt.region import Region
+
+    try:
+        region = Region(roi, exclude) if roi or exclude else None
+    except InputError as error:
+        raise click.UsageError(str(error)) from error
+    if serve and not listen:
+        listen = values.HostPort()(LOOPBACK)
+    with options.open_pipeline(models, backend, trained=True, region=region) as pipeline:
+        for wanted, kind in ((chosen.masks, "mask"), (chosen.density, "density")):
+            if wanted and not any(kind in b.manifest.outputs for b in pipeline.bundles):
+                raise BundleError(f"{pipeline.name} gives no {kind} to save. Add a second --model.")
+        with Audience(pipeline, jsonl=jsonl, listen=listen) as audience:
+            survey = Survey(pipeline, output, chosen, audience)
+            raise SystemExit(survey.live(sources[0], live[0]) if live else survey.files(sources))
 
 
 @click.command()
@@ -53,61 +104,11 @@ def run(
 @options.backend
 def demo(output: Path, backend: str) -> None:
     """Run on a bundled clip of simulated fish."""
+    from shoalrt.cli.audience import Audience
+    from shoalrt.cli.survey import Survey
     from shoalrt.demo import CLIP
 
     click.echo("This clip is simulated: every fish in it is drawn from formulas.")
-    raise SystemExit(_survey([str(CLIP)], output, [], backend, overlay=True, simulated=True))
-
-
-def _survey(
-    sources: Sequence[str], output: Path, models: Sequence[str], backend: str, **settings: Any
-) -> Exit:
-    from shoalrt.survey.recording import Options, Recording
-
-    outcomes = set()
-    with options.open_pipeline(models, backend, trained=True) as pipeline:
-        for source in sources:
-            try:
-                outcomes.add(_analyse(Recording(pipeline, source, output, Options(**settings))))
-            except InputError as error:
-                complain(error)
-                outcomes.add(Exit.FAILED)
-    return min(outcomes - {Exit.COMPLETE}, default=Exit.COMPLETE)
-
-
-def _analyse(recording: Recording) -> Exit:
-    from shoalrt.cli.progress import progress_bar
-
-    total = recording.duration_s
-    layout = BAR if total else BAR_WITHOUT_END
-    with progress_bar(recording.folder.name, total=total, bar_format=layout) as bar:
-        try:
-            summary = recording.analyse(
-                lambda result: bar.update(min(result.frame.time_s, total or 1e9) - bar.n)
-            )
-        except KeyboardInterrupt:
-            bar.write(f"The results so far are in {recording.folder}, marked partial.")
-            raise
-        bar.update((total or bar.n) - bar.n)
-    click.echo(_describe(summary))
-    files = ", ".join(sorted(path.name for path in recording.folder.iterdir()))
-    click.echo(f"Wrote {files} in {recording.folder}")
-    if problems := summary["problems"]:
-        click.echo(
-            f"{summary['source']}: damaged: {'; '.join(problems)}. "
-            "The frames that survive were analysed.",
-            err=True,
-        )
-    return Exit.DAMAGED if problems else Exit.COMPLETE
-
-
-def _describe(summary: dict[str, Any]) -> str:
-    text = (
-        f"{Path(summary['source']).name}: {summary['frames']} frames at {summary['fps']:.0f} FPS."
-    )
-    if summary["max_n"] is not None:
-        text += (
-            f" Fish in view: mean {summary['mean_count']:.1f},"
-            f" most {summary['max_n']:.1f} at {summary['max_n_time_s']:.1f} s."
-        )
-    return text
+    with options.open_pipeline([], backend) as pipeline, Audience(pipeline) as audience:
+        survey = Survey(pipeline, output, Options(overlay=True, simulated=True), audience)
+        raise SystemExit(survey.files([str(CLIP)]))

@@ -2,11 +2,10 @@
 
 from pathlib import Path
 
-from shoalrt.result import Result
+from shoalrt.survey.rows import COLUMNS, DECIMALS, Row
 from shoalrt.survey.tally import Tally
 
-HEADER = "frame,time_s,status,count,count_smooth,fish_fraction\n"
-DECIMALS = 4
+HEADER = ",".join(COLUMNS) + "\n"
 
 
 class FramesCsv:
@@ -19,21 +18,21 @@ class FramesCsv:
         """The statistics of exactly the rows that the file holds."""
         return self._written[1]
 
-    def write(self, result: Result) -> None:
-        values = (result.count, result.count_smooth, result.fish_fraction)
-        cells = ["" if v is None or result.status != "ok" else f"{v:.{DECIMALS}f}" for v in values]
-        row = [
-            str(result.frame.index),
-            f"{result.frame.time_s:.{DECIMALS}f}",
-            result.status,
-            *cells,
-        ]
+    def write(self, row: Row) -> None:
         size, tally = self._written
-        rest = data = (("" if size else HEADER) + ",".join(row) + "\n").encode()
+        rest = data = (
+            ("" if size else HEADER) + ",".join(map(_cell, row.values())) + "\n"
+        ).encode()
         while rest:  # a full disk first gives a short write, and then the error
             rest = rest[self._file.write(rest) :]
-        self._written = (size + len(data), tally.plus(result))
+        self._written = (size + len(data), tally.plus(row))
 
     def close(self) -> None:
         with self._file:
             self._file.truncate(self._written[0])
+
+
+def _cell(value: object) -> str:
+    if isinstance(value, float):
+        return f"{value:.{DECIMALS}f}"
+    return "" if value is None else str(value)

@@ -1,39 +1,64 @@
 """A recording's statistics, kept in constant memory."""
 
-from dataclasses import dataclass, replace
+from collections import Counter
+from dataclasses import dataclass, field, replace
+from typing import Any
 
-from shoalrt.result import Result
+from shoalrt.picture.clarity import LEVELS
+from shoalrt.survey.rows import Row, rounded
+
+AVERAGED = ("count", "fish_fraction", "crowding")
 
 
 @dataclass(frozen=True)
 class Tally:
-    """Only frames whose status is `ok` count towards anything but `frames` and `last_time_s`."""
+    """Only rows whose status is `ok` have values, and so only they reach the statistics."""
 
-    frames: int = 0
-    frames_ok: int = 0
-    last_time_s: float | None = None
-    max_n: float | None = None
-    max_n_time_s: float | None = None
-    max_n_smooth: float | None = None
-    mean_count: float | None = None
-    mean_fish_fraction: float | None = None
+    statuses: Counter[str] = field(default_factory=Counter)
+    clarities: Counter[str] = field(default_factory=Counter)
+    sums: dict[str, float] = field(default_factory=dict)
+    peak: Row = field(default_factory=dict)
+    smooth_peak: Row = field(default_factory=dict)
+    last: Row = field(default_factory=dict)
+    dropped: int | None = None
 
-    def plus(self, result: Result) -> "Tally":
-        tally = replace(self, frames=self.frames + 1, last_time_s=result.frame.time_s)
-        if result.status != "ok":
+    def plus(self, row: Row) -> "Tally":
+        tally = replace(
+            self,
+            statuses=self.statuses + Counter([row["status"]]),
+            last=row,
+            dropped=row["dropped"] if row["dropped"] is not None else self.dropped,
+        )
+        if row["status"] != "ok":
             return tally
-        ok = self.frames_ok + 1
-        if result.count is not None and (self.max_n is None or result.count > self.max_n):
-            tally = replace(tally, max_n=result.count, max_n_time_s=result.frame.time_s)
-        if result.count_smooth is not None:
-            tally = replace(tally, max_n_smooth=max(self.max_n_smooth or 0, result.count_smooth))
         return replace(
             tally,
-            frames_ok=ok,
-            mean_count=_mean(self.mean_count, result.count, ok),
-            mean_fish_fraction=_mean(self.mean_fish_fraction, result.fish_fraction, ok),
+            clarities=self.clarities + Counter([row["clarity"]]),
+            sums={k: self.sums.get(k, 0) + row[k] for k in AVERAGED if row[k] is not None},
+            peak=_higher(self.peak, row, "count"),
+            smooth_peak=_higher(self.smooth_peak, row, "count_smooth"),
         )
 
+    def figures(self) -> dict[str, Any]:
+        statuses, ok = self.statuses, self.statuses["ok"]
+        return {
+            "frames": statuses.total() - statuses["gap"],
+            "frames_ok": ok,
+            "frames_unusable": {k: n for k, n in statuses.items() if k not in ("ok", "gap")},
+            "frames_dropped": self.dropped,
+            "last_time_s": self.last.get("time_s"),
+            "max_n": self.peak.get("count"),
+            "max_n_time_s": self.peak.get("time_s"),
+            "max_n_frame": self.peak.get("frame"),
+            "max_n_smooth": self.smooth_peak.get("count_smooth"),
+            "max_n_smooth_time_s": self.smooth_peak.get("time_s"),
+            **{
+                f"mean_{k}": rounded(self.sums[k] / ok) if k in self.sums else None
+                for k in AVERAGED
+            },
+            "clarity": {k: rounded(self.clarities[k] / ok) if ok else None for k in LEVELS},
+        }
 
-def _mean(so_far: float | None, value: float | None, values: int) -> float | None:
-    return value if so_far is None or value is None else so_far + (value - so_far) / values
+
+def _higher(best: Row, row: Row, column: str) -> Row:
+    return row if row[column] is not None and row[column] > best.get(column, -1) else best

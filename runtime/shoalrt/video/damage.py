@@ -1,7 +1,8 @@
 """Decoding that goes on past damage, and keeps account of it."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from itertools import chain
 from pathlib import Path
 
 import av
@@ -16,8 +17,11 @@ MISSING_END_S = 0.25
 class SalvagingDecoder:
     """Yields every frame that survives, with `opaque` true on those that cannot be trusted."""
 
-    def __init__(self, container: av.container.InputContainer, stream: av.VideoStream) -> None:
-        self._container, self._stream = container, stream
+    def __init__(
+        self, container: av.container.InputContainer, stream: av.VideoStream, *, live: bool = False
+    ) -> None:
+        """A `live` stream is joined at any point, so errors before its first frame are normal."""
+        self._container, self._stream, self._live = container, stream, live
         # With frame threads FFmpeg loses errors, and with slice threads H.264 flags no frames.
         stream.codec_context.thread_type = (
             "NONE" if stream.codec_context.name == "h264" else "SLICE"
@@ -26,10 +30,11 @@ class SalvagingDecoder:
         self._packets = 0
         self._end_s = 0.0
 
-    def __iter__(self) -> Iterator[av.VideoFrame]:
-        concealing, latest = False, -math.inf
+    def frames(self, packets: Iterable[av.Packet | None]) -> Iterator[av.VideoFrame]:
+        """From all or some of `packets()`. A None among them stands for a jump."""
+        concealing, latest = self._live, -math.inf
         planar = Planar() if self._stream.codec_context.is_hwaccel else None
-        for decoded, suspect in self._decode():
+        for decoded, suspect in self._decode(packets):
             frame = planar(decoded) if planar else decoded
             self.corrupt |= frame.is_corrupt
             concealing = frame.is_corrupt or (concealing and not frame.key_frame)
@@ -40,16 +45,20 @@ class SalvagingDecoder:
             frame.opaque = suspect or concealing or (overtaken and not frame.key_frame)
             yield frame
 
-    def _decode(self) -> Iterator[tuple[av.VideoFrame, bool]]:
+    def _decode(self, packets: Iterable[av.Packet | None]) -> Iterator[tuple[av.VideoFrame, bool]]:
+        joining = self._live
         broken = bad = False  # broken: from a bad packet until the next good keyframe
         suspects: set[int | None] = set()  # by timestamp, as frames come out in another order
-        for packet in self._demux():
+        for packet in chain(packets, [None]):
             # A transport stream's parser can flag the packet before the one that lost data.
             heals = packet is not None and packet.is_keyframe and not bad
             try:
                 frames, bad = self._stream.decode(packet), bool(packet and packet.is_corrupt)
             except av.FFmpegError:
-                frames, bad = [], True
+                frames, bad = [], not joining
+            joining = joining and not frames
+            if packet is None:
+                self._stream.codec_context.flush_buffers()
             self.corrupt |= bad
             broken = bad or (broken and not heals)
             if packet and broken:
@@ -58,18 +67,17 @@ class SalvagingDecoder:
                 yield frame, broken if frame.pts is None else frame.pts in suspects
                 suspects.discard(frame.pts)
 
-    def _demux(self) -> Iterator[av.Packet | None]:
-        """The stream's packets, then None to drain the decoder."""
+    def packets(self) -> Iterator[av.Packet]:
         try:
             for packet in self._container.demux(self._stream):
                 if packet.size:
                     self._packets += 1
+                    self.corrupt |= packet.is_corrupt
                     end = ((packet.pts or 0) + (packet.duration or 0)) * (packet.time_base or 0)
                     self._end_s = max(self._end_s, float(end))
                     yield packet
         except av.FFmpegError:
             self.corrupt = True
-        yield None
 
     def cut_short(self, path: Path) -> bool:
         """Whether the file ended before its container said it would. Ask once it is read."""

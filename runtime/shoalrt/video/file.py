@@ -1,29 +1,29 @@
 """A video file as a source of frames."""
 
 import os
-import re
 import threading
 from collections.abc import Generator, Iterator
 from contextlib import closing
-from itertools import repeat
+from itertools import repeat, takewhile
 from pathlib import Path
 
 import av
 
 from shoalrt.errors import InputError
-from shoalrt.frame import MAX_LONG_SIDE, MAX_SHORT_SIDE, Frame, check_size
+from shoalrt.frame import Frame
+from shoalrt.live.address import live_address
 from shoalrt.lookahead import map_ahead
 from shoalrt.video.damage import SalvagingDecoder
 from shoalrt.video.filters import as_displayed
 from shoalrt.video.hardware import open_video
+from shoalrt.video.kinds import PICTURES
 from shoalrt.video.picture import Converter
+from shoalrt.video.skipping import Skipper, can_skip
+from shoalrt.video.streams import DECODER_LIMIT, frame_interval_s, video_stream
 from shoalrt.video.timing import Clock, Sampler
 
-DECODER_LIMIT = {"max_pixels": str((MAX_LONG_SIDE + 64) * (MAX_SHORT_SIDE + 64))}
-"""Stops FFmpeg allocating a larger frame, even while it probes. It counts the padding."""
-TEXT_CODECS = {"ansi", "bintext", "xbin", "idf"}
-"""FFmpeg can play a text file as a video of a terminal."""
-DEFAULT_FPS = 30
+ONE_PICTURE = {"pattern_type": "none"}
+"""Or FFmpeg takes the name `100%d.jpg` for a numbered series."""
 
 
 class VideoFile:
@@ -39,12 +39,15 @@ class VideoFile:
         try:
             # Made absolute, or FFmpeg takes the start of `dive-12:30.mp4` for a protocol.
             self._container = open_video(
-                str(self.path.resolve()), gpu=gpu, options=DECODER_LIMIT, metadata_errors="replace"
+                str(self.path.resolve()),
+                gpu=gpu,
+                options=DECODER_LIMIT | ONE_PICTURE,
+                metadata_errors="replace",
             )
         except av.FFmpegError as error:
             raise InputError(_unreadable(self.path, error)) from error
         try:
-            self._stream = self._video_stream()
+            self._stream = video_stream(self._container, self.path)
         except InputError:
             self._container.close()
             raise
@@ -72,25 +75,30 @@ class VideoFile:
         stream, sampler, clock = self._stream, sampler or Sampler(), Clock()
         decoder = SalvagingDecoder(self._container, stream)
         convert = Converter(stream.sample_aspect_ratio, self.path)
+        packets = takewhile(lambda _: not self._closing, decoder.packets())
+        if sampler.skips and can_skip(self._container, stream):
+            chosen = Skipper(stream, sampler, clock).frames(decoder, packets)
+        else:
+            chosen = self._sampled(as_displayed(decoder.frames(packets)), sampler, clock)
         delivered = False
         try:
-            for index, frame in enumerate(as_displayed(decoder)):
-                # Only the decoder knows a raw stream's rate; the container guesses 25.
-                rate = stream.codec_context.framerate or stream.average_rate or DEFAULT_FPS
-                time_s = clock.tick(self._timestamp_s(frame), float(1 / rate))
-                if sampler.wants(time_s):
-                    yield Frame(convert(frame), index, time_s, bool(frame.opaque))
-                    delivered = True
-                if self._closing:
-                    return
+            for frame, index, time_s in chosen:
+                yield Frame(convert(frame), index, time_s, bool(frame.opaque))
+                delivered = True
         except av.FFmpegError as error:
             self.damage.append(f"unreadable after {max(clock.now_s, 0):.2f} s ({error.strerror})")
+        if self._closing:
+            return
+        if not delivered and sampler.start_s and clock.now_s >= 0:
+            raise InputError(
+                f"{self.path}: has no frame in the span that starts at {sampler.start_s:g} s."
+            )
         if not delivered:
             cause = self.damage[0] if self.damage else "damaged, or larger than 8K"
             raise InputError(f"{self.path}: no frame could be read. It is {cause}.")
         if decoder.corrupt:
             self.damage.append("some of its data is corrupt")
-        if decoder.cut_short(self.path):
+        if not sampler.past_end(clock.now_s) and decoder.cut_short(self.path):
             self.damage.append(f"it is cut short at {clock.now_s:.2f} s")
 
     def close(self) -> None:
@@ -105,25 +113,24 @@ class VideoFile:
         # AVI stores no presentation times, and FFmpeg's guesses are out of order with B-frames.
         return None if frame.dts is None else float(frame.dts * (self._stream.time_base or 0))
 
-    def _video_stream(self) -> av.VideoStream:
-        cover = av.stream.Disposition.attached_pic
-        for stream in self._container.streams.video:
-            codec = stream.codec_context
-            if codec and not stream.disposition & cover and codec.name not in TEXT_CODECS:
-                check_size(codec.width, codec.height, self.path)
-                codec.options = dict(DECODER_LIMIT)
-                return stream
-        raise InputError(f"{self.path}: holds no video that can be decoded. Check the file.")
+    def _sampled(
+        self, frames: Iterator[av.VideoFrame], sampler: Sampler, clock: Clock
+    ) -> Iterator[tuple[av.VideoFrame, int, float]]:
+        for index, frame in enumerate(frames):
+            time_s = clock.tick(self._timestamp_s(frame), frame_interval_s(self._stream))
+            if sampler.past_end(time_s):
+                return
+            if sampler.wants(time_s):
+                yield frame, index, time_s
 
 
 def _existing_file(source: str | os.PathLike[str]) -> Path:
+    if address := live_address(source):
+        raise InputError(f"{address.name}: a file is needed here. Record the stream first.")
     path = Path(source)
     try:
         if path.is_file():
             return path
-        # The rest of a URL may hold a password, so it is not repeated.
-        if url := re.match(r"([a-zA-Z][\w+.-]+):[/\\]", os.fspath(source)):
-            raise InputError(f"{url[1]}://...: only files can be read. Record the stream first.")
         cause = "a folder. Name the videos in it" if path.is_dir() else "no such file"
     except OSError as error:
         cause = str(error.strerror)
@@ -135,6 +142,8 @@ def _unreadable(path: Path, error: av.FFmpegError) -> str:
         return f"{path}: permission denied."
     if path.stat().st_size == 0:
         return f"{path}: the file is empty. Copy it from the camera again."
+    if path.suffix.lower() in PICTURES:
+        return f"{path}: not a picture that can be read. Copy it again, or save it as a JPEG."
     return (
         f"{path}: not a video, or a recording that was cut off before its index was written. "
         "Copy it again, or repair it."

@@ -11,12 +11,17 @@ HDR_TRANSFERS = {16, 18}
 """PQ and HLG."""
 
 
-def as_displayed(frames: Iterable[av.VideoFrame]) -> Iterator[av.VideoFrame]:
+def as_displayed(
+    frames: Iterable[av.VideoFrame], *, deinterlace: bool = True
+) -> Iterator[av.VideoFrame]:
     """One progressive, standard-range frame for each frame."""
     graph: av.filter.Graph | None = None
     current: tuple[object, ...] = ()
     for frame in frames:
-        needs = {DEINTERLACE: frame.interlaced_frame, TONE_MAP: frame.color_trc in HDR_TRANSFERS}
+        needs = {
+            DEINTERLACE: deinterlace and frame.interlaced_frame,
+            TONE_MAP: frame.color_trc in HDR_TRANSFERS,
+        }
         filters = [spec for spec, needed in needs.items() if needed]
         if (wanted := (filters, frame.width, frame.height, frame.format.name)) != current:
             yield from _through(graph, None)

@@ -27,7 +27,7 @@ class Converter:
         check_size(width, frame.height, self._name)
         # Players take untagged HD for BT.709, where FFmpeg would take it for BT.601.
         untagged_hd = frame.colorspace == UNSPECIFIED and frame.height >= HD_HEIGHT
-        rgb = self._reformatter.reformat(
+        rgb: Image = self._reformatter.reformat(
             frame,
             width=width,
             format="rgb24",

@@ -32,16 +32,31 @@ class Clock:
 
 
 class Sampler:
-    """Wants the first frame of each interval of `every_s`, or with None every frame."""
+    """Wants the first frame of each interval of `every_s`, or with None every frame.
 
-    def __init__(self, every_s: float | None = None) -> None:
+    It wants none before `start_s`, where the intervals begin, and none from `end_s` on.
+    """
+
+    def __init__(
+        self, every_s: float | None = None, start_s: float = 0, end_s: float | None = None
+    ) -> None:
         if every_s is not None and not 1e-6 <= every_s < math.inf:
             raise InputError(f"The sampling interval must be a positive number, not {every_s}.")
+        self.start_s, self._end_s = start_s, math.inf if end_s is None else end_s
+        if not 0 <= start_s < self._end_s:
+            raise InputError(f"The start must be 0 or later, and before the end, not {start_s}.")
+        self.skips = every_s is not None or start_s > 0
         self._every_s = every_s
         self._interval: int | None = None
 
+    def past_end(self, time_s: float) -> bool:
+        return time_s + 1e-6 >= self._end_s
+
     def wants(self, time_s: float) -> bool:
+        since_s = time_s + 1e-6 - self.start_s
+        if (self.start_s and since_s < 0) or self.past_end(time_s):
+            return False
         if self._every_s is None:
             return True
-        last, self._interval = self._interval, math.floor((time_s + 1e-6) / self._every_s)
+        last, self._interval = self._interval, math.floor(since_s / self._every_s)
         return self._interval != last

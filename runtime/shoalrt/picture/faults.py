@@ -1,0 +1,59 @@
+"""Pictures that show no scene: black, blank and frozen ones."""
+
+import cv2
+import numpy as np
+
+from shoalrt.arrays import Image
+from shoalrt.region import Region
+
+GRID = (256, 144)
+BLACK_LEVEL = 16
+"""No sample of a black picture is brighter. It is the black of video at the wrong range."""
+BLANK_RANGE, BLANK_DEVIATION = 4, 0.3
+"""Levels. Even the clearest water has more shading or noise."""
+FROZEN_S = 2.0
+MOVED_LEVELS = 8
+"""What an encoder's keyframe may do to a picture that has not changed, once it is blurred."""
+ALIVE_SHARE = 0.02
+"""The share of its samples that noise changes, at the least, in a camera's picture."""
+
+
+def probe(image: Image, region: Region | None) -> Image:
+    """Single pixels, so that their noise is kept. Those outside the region copy one inside."""
+    samples = cv2.resize(image, GRID, interpolation=cv2.INTER_NEAREST)
+    if region:
+        inside = region.mask(*GRID)
+        samples[inside == 0] = samples.reshape(-1, 3)[inside.argmax()]
+    return samples
+
+
+def emptiness(samples: Image) -> str | None:
+    """`black`, `blank` or None."""
+    if cv2.blur(samples, (2, 2)).max() <= BLACK_LEVEL:
+        return "black"
+    if cv2.meanStdDev(samples)[1].max() > BLANK_DEVIATION:
+        return None
+    return "blank" if np.ptp(samples, (0, 1)).max() <= BLANK_RANGE else None
+
+
+class FreezeWatch:
+    """Frozen is when nothing has moved for a while, and most frames lack even noise."""
+
+    def __init__(self) -> None:
+        self._anchor: Image | None = None
+        self._last: Image | None = None
+        self._since_s = self._last_s = self._quiet_s = 0.0
+
+    def frozen(self, samples: Image, time_s: float) -> bool:
+        smooth = cv2.blur(samples, (3, 3))
+        anchor, last = self._anchor, self._last
+        if anchor is None or last is None or cv2.norm(smooth, anchor, cv2.NORM_INF) > MOVED_LEVELS:
+            self._anchor, self._since_s, self._quiet_s = smooth, time_s, 0.0
+        else:
+            quiet = np.count_nonzero(samples != last) < ALIVE_SHARE * samples.size
+            step_s = min(time_s - self._last_s, FROZEN_S)
+            self._quiet_s = float(
+                np.clip(self._quiet_s + (step_s if quiet else -step_s), 0, FROZEN_S)
+            )
+        self._last, self._last_s = samples, time_s
+        return time_s - self._since_s > FROZEN_S + 1e-6 and self._quiet_s > FROZEN_S / 2

@@ -1,0 +1,26 @@
+"""How the fish of a density map are gathered."""
+
+import cv2
+import numpy as np
+
+from shoalrt.arrays import Floats
+
+WINDOW = 0.2
+"""The share of the picture's width, and of its height, within which fish are neighbours."""
+
+
+def crowding(density: Floats) -> float:
+    """Lloyd's mean crowding: how many others the average fish has in the window around it."""
+    height, width = density.shape
+    window = [int(WINDOW * side) | 1 for side in (width, height)]
+    around = cv2.boxFilter(density, -1, window, normalize=False, borderType=cv2.BORDER_CONSTANT)
+    return max(float((density * around).sum()) / max(float(density.sum()), 1e-9) - 1, 0)
+
+
+def centre(density: Floats) -> tuple[float, float]:
+    """The mean position, as fractions of the width and the height. The map must not be empty."""
+    x, y = (
+        float(np.average((np.arange(len(profile)) + 0.5) / len(profile), weights=profile))
+        for profile in (density.sum(0), density.sum(1))
+    )
+    return x, y

@@ -1,0 +1,102 @@
+"""Decoding only the packets that the sampled frames depend on.
+
+Packets carry their frames' timestamps, so the choice is made before decoding, and is the same as
+if every frame had been decoded. A frame needs the packets from its keyframe up to its own.
+"""
+
+import math
+from collections.abc import Iterable, Iterator
+from itertools import dropwhile
+
+import av
+
+from shoalrt.video.damage import SalvagingDecoder
+from shoalrt.video.filters import as_displayed
+from shoalrt.video.streams import frame_interval_s
+from shoalrt.video.timing import Clock, Sampler
+
+CODECS = {"h264", "hevc"}
+TIMESTAMPED = {"mov", "matroska", "mpegts"}
+PROGRESSIVE = {0, 1}
+"""FFmpeg's field orders: unknown, and progressive. Deinterlacing needs a frame's neighbours."""
+MAX_GROUP_BYTES = 32 << 20
+
+
+def can_skip(container: av.container.InputContainer, stream: av.VideoStream) -> bool:
+    codec = stream.codec_context
+    kinds = container.format.name.split(",")
+    return (
+        bool(codec.name in CODECS and TIMESTAMPED & {*kinds}) and codec.field_order in PROGRESSIVE
+    )
+
+
+class Skipper:
+    def __init__(self, stream: av.VideoStream, sampler: Sampler, clock: Clock) -> None:
+        self._stream, self._sampler, self._clock = stream, sampler, clock
+        self._wanted: dict[int | None, tuple[int, float]] = {}
+        """Index and time, by timestamp."""
+        self._counted = 0
+
+    def frames(
+        self, decoder: SalvagingDecoder, packets: Iterable[av.Packet]
+    ) -> Iterator[tuple[av.VideoFrame, int, float]]:
+        decoded = decoder.frames(self._needed(packets))
+        for frame in as_displayed((f for f in decoded if f.pts in self._wanted), deinterlace=False):
+            yield frame, *self._wanted.pop(frame.pts)
+
+    def _needed(self, packets: Iterable[av.Packet]) -> Iterator[av.Packet | None]:
+        codec = self._stream.codec_context
+        held: list[av.Packet] = []  # the end of the last group, which nothing has needed so far
+        jumped = False
+        for group, continued in _groups(packets):
+            chosen = self._choose(group)
+            end = len(group) if continued else max(chosen, default=-1) + 1
+            # In an open group, the frames shown before the keyframe also need the group before.
+            leading = any(_pts(group[position]) < _pts(group[0]) for position in chosen)
+            jumped |= bool(held) and not leading
+            for packet in (held if leading else []) + group[:end]:
+                if jumped:
+                    yield None
+                    jumped = False
+                # In HEVC, a higher temporal layer may refer to a "non-reference" frame.
+                disposable = codec.name == "h264" and packet.pts not in self._wanted
+                codec.skip_frame = "NONREF" if disposable else "DEFAULT"
+                yield packet
+            held = group[end:]
+            if self._sampler.past_end(self._clock.now_s):
+                return
+
+    def _choose(self, group: list[av.Packet]) -> list[int]:
+        """The positions of the packets whose frames are wanted."""
+        earliest = -math.inf if self._counted else _pts(group[0])  # nothing came before it
+        shown = [
+            (packet.pts, position)
+            for position, packet in enumerate(group)
+            if packet.pts is not None and packet.pts >= earliest and not packet.is_discard
+        ]
+        chosen, interval_s = [], frame_interval_s(self._stream)
+        for pts, position in sorted(shown):
+            time_s = self._clock.tick(float(pts * (self._stream.time_base or 0)), interval_s)
+            if self._sampler.wants(time_s):
+                self._wanted[pts] = self._counted, time_s
+                chosen.append(position)
+            self._counted += 1
+        return chosen
+
+
+def _pts(packet: av.Packet) -> float:
+    return -math.inf if packet.pts is None else packet.pts
+
+
+def _groups(packets: Iterable[av.Packet]) -> Iterator[tuple[list[av.Packet], bool]]:
+    """From each keyframe to the next. A huge group comes in parts, True on all but its last."""
+    group: list[av.Packet] = []
+    size, latest = 0, -math.inf
+    for packet in dropwhile(lambda packet: not packet.is_keyframe, packets):
+        if group and (packet.is_keyframe or (size > MAX_GROUP_BYTES and _pts(packet) > latest)):
+            yield group, not packet.is_keyframe
+            group, size, latest = [], 0, -math.inf
+        group.append(packet)
+        size, latest = size + packet.size, max(latest, _pts(packet))
+    if group:
+        yield group, False

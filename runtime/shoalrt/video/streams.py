@@ -1,0 +1,28 @@
+"""Finding the video among a container's streams."""
+
+import av
+
+from shoalrt.errors import InputError
+from shoalrt.frame import MAX_LONG_SIDE, MAX_SHORT_SIDE, check_size
+
+DECODER_LIMIT = {"max_pixels": str((MAX_LONG_SIDE + 64) * (MAX_SHORT_SIDE + 64))}
+"""Stops FFmpeg allocating a larger frame, even while it probes. It counts the padding."""
+TEXT_CODECS = {"ansi", "bintext", "xbin", "idf"}
+"""FFmpeg can play a text file as a video of a terminal."""
+DEFAULT_FPS = 30
+
+
+def video_stream(container: av.container.InputContainer, name: object) -> av.VideoStream:
+    cover = av.stream.Disposition.attached_pic
+    for stream in container.streams.video:
+        codec = stream.codec_context
+        if codec and not stream.disposition & cover and codec.name not in TEXT_CODECS:
+            check_size(codec.width, codec.height, name)
+            codec.options = dict(DECODER_LIMIT)
+            return stream
+    raise InputError(f"{name}: holds no video that can be decoded.")
+
+
+def frame_interval_s(stream: av.VideoStream) -> float:
+    # Only the decoder knows a raw stream's rate; the container guesses 25.
+    return float(1 / (stream.codec_context.framerate or stream.average_rate or DEFAULT_FPS))
