@@ -49,7 +49,12 @@ def measure(video: Path, *options: str) -> dict[str, float]:
         if status:
             raise SystemExit(f"Failed: {' '.join(command)}")
         frames = json.loads(next(Path(output).glob("*/summary.json")).read_text())["frames"]
-    return {"frames": frames, "fps": frames / seconds, "peak_mb": usage.ru_maxrss * 1024 / 1e6}
+    return {
+        "frames": frames,
+        "seconds": seconds,
+        "fps": frames / seconds,
+        "peak_mb": usage.ru_maxrss * 1024 / 1e6,
+    }
 
 
 def main() -> None:
@@ -60,15 +65,18 @@ def main() -> None:
     rows = {}
     with tempfile.TemporaryDirectory() as scratch:
         long = looped(arguments.video, Path(scratch) / "long.mp4", 10)
+        survey = looped(arguments.video, Path(scratch) / "survey.mp4", 50)
         for name, video, options, repeats in (
             ("clip", arguments.video, [], REPEATS),
             ("clip, overlay", arguments.video, ["--overlay"], REPEATS),
+            ("clip, region", arguments.video, ["--exclude=0,0,1,0.1"], REPEATS),
             ("ten times as long", long, [], 1),
+            ("fifty times, every 1 s", survey, ["--every=1"], 1),
         ):
             runs = [measure(video, *options) for _ in range(repeats)]
             rows[name] = {key: statistics.median(run[key] for run in runs) for key in runs[0]}
             print(
-                "{:<20}{frames:>6} frames{fps:>8.1f} FPS{peak_mb:>7.0f} MB".format(
+                "{:<24}{frames:>6} frames{seconds:>7.1f} s{fps:>8.1f} FPS{peak_mb:>7.0f} MB".format(
                     name, **rows[name]
                 )
             )

@@ -85,15 +85,25 @@ class Link:
     def send(self, size="160x96"):
         """A moving test card, encoded as it goes."""
         return self._ffmpeg(
-            *("-f", "lavfi", "-i", f"testsrc2=size={size}:rate=15", "-c:v", "libx264", "-g", 8),
+            *(
+                "-re",
+                "-f",
+                "lavfi",
+                "-i",
+                f"testsrc2=size={size}:rate=15",
+                "-c:v",
+                "libx264",
+                "-g",
+                8,
+            ),
             *("-preset", "ultrafast", "-tune", "zerolatency"),
         )
 
-    def replay(self, clip):
-        return self._ffmpeg("-stream_loop", -1, "-i", clip, "-c", "copy")
+    def replay(self, clip, speed=1):
+        return self._ffmpeg("-readrate", speed, "-stream_loop", -1, "-i", clip, "-c", "copy")
 
     def _ffmpeg(self, *source):
-        command = "ffmpeg", "-v", "quiet", "-re", *source, *self._output
+        command = "ffmpeg", "-v", "quiet", *source, *self._output
         return running(*command, stdout=subprocess.DEVNULL)
 
 

@@ -22,7 +22,7 @@ def test_the_scores_match_published_implementations(monkeypatch):
     y, x = np.mgrid[:80, :80]
     planes = 20 + (7 * x + 3 * y) % 60, 80 + (2 * x + 5 * y) % 120, 60 + x * y % 150
     image = np.dstack(planes).astype(np.uint8)
-    assert quality.uciqe(image) == pytest.approx(18.6858, abs=5e-4)
+    assert quality.uciqe(image) == pytest.approx(18.6858, abs=1e-4)
     monkeypatch.setattr(quality, "LUMA", (0.299, 0.587, 0.144))  # FUnIE-GAN's misprint
     assert quality.uiqm(image) == pytest.approx(2.2409, abs=1e-4)
 

@@ -16,6 +16,9 @@ LUMA = (0.299, 0.587, 0.114)
 
 _LEVELS = np.arange(256) / 255
 _LINEAR = np.where(_LEVELS > 0.04045, ((_LEVELS + 0.055) / 1.055) ** 2.4, _LEVELS / 12.92)
+_TO_XYZ = np.array(
+    [[0.412453, 0.357580, 0.180423], [0.212671, 0.715160, 0.072169], [0.019334, 0.119193, 0.950227]]
+) / [[0.95047], [1], [1.08883]]  # the D65 white
 
 
 def score(image: Image) -> Quality:
@@ -24,9 +27,7 @@ def score(image: Image) -> Quality:
 
 
 def uciqe(image: Image) -> float:
-    # From sRGB, OpenCV interpolates in a coarse table. From linear RGB it is exact.
-    lab = cv2.cvtColor(cv2.LUT(image, _LINEAR.astype(np.float32)), cv2.COLOR_LRGB2Lab)
-    lightness, a, b = (plane.ravel() for plane in cv2.split(lab))
+    lightness, a, b = _lab(image)
     chroma = np.sqrt(a * a + b * b)
     ordered, extreme = np.sort(lightness), max(round(lightness.size / 100), 1)
     contrast = ordered[-extreme:].mean() - ordered[:extreme].mean()
@@ -39,6 +40,13 @@ def uiqm(image: Image) -> float:
     planes = [plane.astype(np.float32) for plane in cv2.split(image)]
     sharpness = sum(weight * _sharpness(plane) for weight, plane in zip(LUMA, planes, strict=True))
     return 0.0282 * _colourfulness(*planes) + 0.2953 * sharpness + 3.5753 * _contrast(planes)
+
+
+def _lab(image: Image) -> tuple[Floats, Floats, Floats]:
+    """CIELab. OpenCV's own is approximate, and takes over 0.1 s to build its tables."""
+    xyz = cv2.transform(cv2.LUT(image, _LINEAR.astype(np.float32)), _TO_XYZ).reshape(-1, 3).T.copy()
+    x, y, z = np.where(xyz > 0.008856, np.cbrt(xyz), 7.787 * xyz + 16 / 116)
+    return np.where(xyz[1] > 0, 116 * y - 16, 0), 500 * (x - y), 200 * (y - z)
 
 
 def _colourfulness(red: Floats, green: Floats, blue: Floats) -> float:
