@@ -91,15 +91,17 @@ class Pipeline:
             # No looking ahead here: a caller's iterable may be live, and must not be waited on.
             frames = _callers_frames(source, bgr, fps)
             frames = takewhile(lambda frame: not sampler.past_end(frame.time_s), frames)
-            stream = Stream(self._each(f for f in frames if sampler.wants(f.time_s)))
+            stream = Stream(
+                self._each(f for f in frames if sampler.wants(f.time_s)), every_s=every_s
+            )
         elif address := live_address(source):
             inbox = Inbox(sampler)
             receiver = Receiver(address, inbox)
-            stream = Stream(self._each(receiver.events()), receiver, inbox)
+            stream = Stream(self._each(receiver.events()), receiver, inbox, every_s=every_s)
         else:
             video = VideoFile(source, gpu=self.backend != "cpu")
             results = map_ahead(self._analyse, video.frames(sampler), FRAMES_IN_FLIGHT)
-            stream = Stream(results, video)
+            stream = Stream(results, video, every_s=every_s)
         self._streams.add(stream)
         return stream
 

@@ -32,7 +32,7 @@ class Result:
     count: float | None
     """Fish in view: the sum of `density`."""
     count_smooth: float | None
-    """In a stream, the median count of the last second's `ok` frames. Otherwise None."""
+    """In a stream, the median count of the last second's `ok` frames, or the last three's."""
     density: Floats | None = field(repr=False)
     """h x w float32 fish per cell, at 1/8 of the counter's input size."""
     scores: Floats | None = field(repr=False)

@@ -5,7 +5,7 @@ import statistics
 import time
 from collections import deque
 from collections.abc import Generator, Iterator
-from contextlib import closing
+from contextlib import closing, suppress
 from dataclasses import replace
 from typing import Self
 
@@ -19,6 +19,8 @@ from shoalrt.result import Result
 from shoalrt.video.file import VideoFile
 
 SMOOTHING_S = 1.0
+SMOOTHING_STEPS = 2.5
+"""When sampling, the window is widened to hold three frames."""
 SCORING_S = 0.25
 
 Event = Result | Gap
@@ -32,8 +34,10 @@ class Stream:
         events: Generator[Event, None, None],
         source: VideoFile | Receiver | None = None,
         inbox: Inbox | None = None,
+        *,
+        every_s: float | None = None,
     ) -> None:
-        self._events = _followed(events)
+        self._events = _followed(events, max(SMOOTHING_S, SMOOTHING_STEPS * (every_s or 0)))
         self._source, self._inbox = source, inbox
 
     @property
@@ -68,7 +72,7 @@ class Stream:
         """Safe from any thread, and more than once."""
         if self._inbox:
             self._inbox.close()
-        if not self._events.gi_running:  # type: ignore[attr-defined]
+        with suppress(ValueError):  # another thread is in it, and will find the source closed
             self._events.close()
         if self._source:
             self._source.close()
@@ -80,12 +84,14 @@ class Stream:
         self.close()
 
 
-def _followed(events: Generator[Event, None, None]) -> Generator[Event, None, None]:
-    history = _History()
+def _followed(
+    events: Generator[Event, None, None], window_s: float
+) -> Generator[Event, None, None]:
+    history = _History(window_s)
     with closing(events):
         for event in events:
             if isinstance(event, Gap):
-                history = _History()
+                history = _History(window_s)
                 yield event
             else:
                 result = history.complete(event)
@@ -95,7 +101,8 @@ def _followed(events: Generator[Event, None, None]) -> Generator[Event, None, No
 
 
 class _History:
-    def __init__(self) -> None:
+    def __init__(self, window_s: float) -> None:
+        self._window_s = window_s
         self._counts: deque[tuple[float, float]] = deque()
         self._freeze = FreezeWatch()
         self._scored_s = -math.inf
@@ -114,7 +121,7 @@ class _History:
 
     def _smooth(self, count: float, now_s: float) -> float:
         """A median, so that one false alarm does not move it."""
-        while self._counts and abs(now_s - self._counts[0][0]) > SMOOTHING_S - 1e-6:
+        while self._counts and abs(now_s - self._counts[0][0]) > self._window_s - 1e-6:
             self._counts.popleft()
         self._counts.append((now_s, count))
         return statistics.median(count for _, count in self._counts)

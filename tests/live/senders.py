@@ -82,7 +82,7 @@ class Link:
             ),
         }[scheme]
 
-    def send(self, size="160x96"):
+    def send(self, size="160x96", *options):
         """A moving test card, encoded as it goes."""
         return self._ffmpeg(
             *(
@@ -96,7 +96,7 @@ class Link:
                 "-g",
                 8,
             ),
-            *("-preset", "ultrafast", "-tune", "zerolatency"),
+            *("-preset", "ultrafast", "-tune", "zerolatency", *options),
         )
 
     def replay(self, clip, speed=1):

@@ -74,6 +74,26 @@ def test_a_server_that_keeps_its_socket_open_and_says_nothing(pipeline, link, se
         assert len(starts) == 1 and watch.picture(160).frame.time_s > starts.pop() + 3
 
 
+def test_a_sender_that_returns_at_once_with_other_streams(pipeline, link):
+    with pipeline.stream(link.url) as stream:
+        watch = Watch(stream)
+        with link.send():
+            watch.picture(160)
+        with link.send("320x240", "-mpegts_start_pid", 512):
+            assert watch.picture(320).frame.time_s > watch.seen[0].frame.time_s
+
+
+@pytest.mark.parametrize("link", ["udp", "rtp"], indirect=True)
+def test_intra_refresh_is_usable_and_an_outage_is_one_gap_until_the_end(pipeline, link):
+    with pipeline.stream(link.url, end_s=5) as stream:
+        watch = Watch(stream)
+        with link.send("160x96", "-x264-params", "intra-refresh=1:repeat-headers=1"):
+            time.sleep(1)
+            watch.picture(160)
+        gaps = [event for event in watch.events if isinstance(event, Gap)]
+    assert len({gap.start_s for gap in gaps}) == 1
+
+
 def test_a_slow_consumer_gets_the_newest_frame_and_drops_are_counted(pipeline, link):
     with link.send(), pipeline.stream(link.url) as stream:
         frames = [time.sleep(0.5) or result.frame for result in islice(stream, 4)]
@@ -96,7 +116,7 @@ def test_leaving_early_releases_the_thread_and_the_socket(pipeline, link):
 
 @pytest.mark.parametrize("scheme", ["udp", "rtp", "rtsp", "rtmp"])
 def test_a_first_connection_with_no_frame_is_an_error(pipeline, monkeypatch, capfd, scheme):
-    monkeypatch.setattr(receiver, "FIRST_FRAME_S", 0.3)
+    monkeypatch.setattr(receiver, "FIRST_KEYFRAME_S", 0.3)
     url = Link(scheme).url
     with pytest.raises(InputError, match="no frame in") as refusal, pipeline.stream(url) as stream:
         next(stream)
@@ -111,7 +131,7 @@ def test_a_wrong_password_is_named_as_the_cause(pipeline, link):
 
 
 def test_a_missing_capture_card_is_a_quiet_error(pipeline, monkeypatch, capfd):
-    monkeypatch.setattr(receiver, "FIRST_FRAME_S", 0.5)
+    monkeypatch.setattr(receiver, "FIRST_KEYFRAME_S", 0.5)
     with pytest.raises(InputError, match=r"camera:63: no frame"):
         next(pipeline.stream("camera:63"))
     assert not workers_remain() and capfd.readouterr() == ("", "")
@@ -153,6 +173,7 @@ def test_a_capture_card_is_reopened_and_released(pipeline, monkeypatch):
             "rtsp:/pilot:{}@rov",
             "https://pilot:{}@rov",
             "pilot:{}@rov/live",
+            "rtsp//pilot:{}@rov/live",
         ]
     ),
 )

@@ -16,6 +16,8 @@ from tests.runtime.clips import numbered_clip
 ENCODERS = {
     "closed.mp4": ("libx264", "keyint=12:scenecut=0"),
     "open.mkv": ("libx264", "keyint=12:open-gop=1:b-adapt=0:bframes=4:scenecut=0"),
+    "refresh.mp4": ("libx264", "keyint=20:intra-refresh=1:bframes=0"),
+    "refresh.ts": ("libx264", "keyint=20:intra-refresh=1:bframes=0"),
     "one-group.ts": ("libx264", "keyint=999:scenecut=0"),
     "open-hevc.mov": ("libx265", "keyint=12:b-adapt=0:scenecut=0:log-level=none"),
     "closed-hevc.ts": ("libx265", "keyint=12:open-gop=0:scenecut=0:log-level=none"),
@@ -51,14 +53,15 @@ def test_the_same_frames_come_out(clip, monkeypatch, group_bytes):
         assert expected and not video.damage, sampling
 
 
-def test_most_frames_are_never_decoded(tmp_path, monkeypatch):
+@pytest.mark.parametrize("name", ["a.mp4", "a.mkv", "a.ts"])
+def test_most_frames_are_never_decoded(tmp_path, monkeypatch, name):
     decoded, real = [], damage.SalvagingDecoder.frames
 
     def counting(*arguments):
         return (decoded.append(frame) or frame for frame in real(*arguments))
 
     monkeypatch.setattr(damage.SalvagingDecoder, "frames", counting)
-    frames = VideoFile(numbered_clip(tmp_path / "a.mp4", 300)).frames(Sampler(1, 4))
+    frames = VideoFile(numbered_clip(tmp_path / name, 300)).frames(Sampler(1, 4))
     assert [frame.index for frame in frames] == list(range(120, 300, 30)) and len(decoded) < 40
 
 

@@ -4,6 +4,7 @@ import os
 import shutil
 import subprocess
 import sys
+from fractions import Fraction
 
 import cv2
 import numpy as np
@@ -36,13 +37,13 @@ def test_a_folder_as_it_comes_off_a_card(cli, day):
     upright = Image.fromarray(demo_picture(160, 96))
     exif = Image.Exif()
     exif[0x0112] = 6
-    upright.rotate(90, expand=True).save(day / "100%d.JPG", exif=exif)
+    upright.rotate(90, expand=True).save(day / "100%d.JPG", exif=exif, dpi=(300, 72))
     upright.convert("RGBA").save(day / "100%d.png")
     for ignored in ("._dive.mp4", "dive.srt", "dive.LRV", ".Trashes/old.mp4", "__MACOSX/dive.mp4"):
         (day / ignored).parent.mkdir(exist_ok=True)
         (day / ignored).write_text("not a video")
     (day / "empty.mp4").touch()
-    (day / "cut.jpg").write_bytes(b"\xff\xd8\xff")
+    (day / "cut.jpg").write_bytes((day / "100%d.JPG").read_bytes()[:-300])
     (day / "pen 1" / "loop").symlink_to(day)
     output = day / "results"
     for _ in range(2):  # the second time, its own overlays and stills are in the folder
@@ -129,7 +130,27 @@ def test_results_outlive_their_footage(cli, day, tmp_path):
     cli("run", day / "pen 1", "-o", tmp_path / "out")
     shutil.rmtree(day / "pen 1")
     cli("run", day / "pen 2", "-o", tmp_path / "out")
+    cli("run", (day / "pen 2").rename(day / "moved"), "-o", tmp_path / "out")
+    cli("run", day / "mistyped", "-o", tmp_path / "out", "--every=1", status=1)
     assert [row["frames"] for row in table(tmp_path / "out")] == ["3", "5"]
+
+
+def test_json_lines_are_the_same_when_it_is_done_already(cli, day):
+    first, again = (cli("run", day, "-o", day / "out", "--jsonl").stdout for _ in range(2))
+    assert first == again and first.count("\n") == 8
+
+
+def test_one_false_alarm_never_sets_the_smoothed_peak(cli, tmp_path):
+    pictures = [demo_picture(640, 360) if n in (0, 4) else numbered(n, 640, 360) for n in range(7)]
+    cli(
+        "run",
+        write_clip(tmp_path / "a.mp4", pictures, rate=Fraction(1, 5)),
+        "-o",
+        tmp_path,
+        "--every=5",
+    )
+    summary = results_in(tmp_path / "a")[1]
+    assert summary["max_n_smooth"] < summary["max_n"] / 4 and summary["gaps"] == []
 
 
 def test_unusable_pictures_stay_out_of_the_statistics(cli, tmp_path):

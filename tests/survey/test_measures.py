@@ -73,7 +73,9 @@ def test_a_picture_is_frozen_from_two_seconds_on_until_it_moves(tmp_path):
 
 def test_still_water_is_not_frozen(tmp_path):
     rng = np.random.default_rng(0)
-    assert frozen_times([water(rng) for _ in range(75)], tmp_path) == []
+    pictures = [water(rng) for _ in range(75)]
+    assert frozen_times(pictures, tmp_path) == []
+    assert frozen_times(pictures, tmp_path, Region((0.45, 0.45, 0.55, 0.55))) == []
 
 
 def test_an_excluded_clock_does_not_hide_a_freeze(tmp_path):

@@ -58,6 +58,8 @@ def shoalrt() -> None:
 def main() -> None:
     for stop in (signal.SIGINT, signal.SIGTERM):  # a shell's `&` would leave the first ignored
         signal.signal(stop, signal.default_int_handler)
+    if sys.platform != "win32" and signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:  # as by nohup
+        signal.signal(signal.SIGHUP, signal.default_int_handler)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # no file name may end a run
     logging.basicConfig(format="%(message)s")

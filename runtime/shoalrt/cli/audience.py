@@ -4,13 +4,14 @@ import json
 import os
 import sys
 from contextlib import ExitStack
+from pathlib import Path
 from typing import Self
 
-from tqdm import tqdm
-
+from shoalrt.cli.progress import write_above_bars
 from shoalrt.pipeline import Pipeline
 from shoalrt.serve.board import Board
-from shoalrt.stream import Event, Stream
+from shoalrt.stream import Stream
+from shoalrt.survey.frames_csv import read_rows
 from shoalrt.survey.recording import Watcher
 from shoalrt.survey.rows import Row
 
@@ -36,12 +37,10 @@ class Audience:
 
     def say(self, text: str) -> None:
         """With JSON on standard output, words go to standard error."""
-        file = sys.stderr if self._jsonl else sys.stdout
-        tqdm.write(text, file)
-        file.flush()
+        write_above_bars(text, err=self._jsonl)
 
     def warn(self, text: str) -> None:
-        tqdm.write(text, sys.stderr)
+        write_above_bars(text, err=True)
 
     def watchers(self, source: str, stream: Stream) -> list[Watcher]:
         watchers: list[Watcher] = []
@@ -49,16 +48,18 @@ class Audience:
             self._board.follow(source, stream)
             watchers.append(self._board.show)
         if self._jsonl:
-
-            def print_line(_: Event, row: Row) -> None:
-                _write(json.dumps(row | {"source": source}).encode() + b"\n")
-
-            watchers.append(print_line)
+            watchers.append(lambda _, row: _print_row(source, row))
         return watchers
 
+    def replay(self, source: str, table: Path) -> None:
+        """A program gets the rows of a recording that is done already, too."""
+        for row in read_rows(table) if self._jsonl else ():
+            _print_row(source, row)
 
-def _write(line: bytes) -> None:
+
+def _print_row(source: str, row: Row) -> None:
     """Unbuffered, so that a reader that has stalled cannot also hold up the exit."""
+    line = json.dumps(row | {"source": source}).encode() + b"\n"
     try:
         while line:
             line = line[os.write(sys.stdout.fileno(), line) :]

@@ -109,6 +109,7 @@ class Survey:
     def _skip(self, clip: Clip, job: str) -> bool:
         if earlier := self._store.finished(job):
             self._tell(str(clip.path), *earlier, earlier=True)
+            self._audience.replay(str(clip.path), earlier[0] / FRAMES)
         return bool(earlier)
 
     def _analyse(self, clip: Clip, job: str, bar: tqdm, *, wait: bool) -> None:
@@ -150,7 +151,7 @@ class Survey:
             )
 
     def _conclude(self) -> None:
-        if self._folders or (self._store.root / PAGE).exists():
+        if self._folders:
             write_index(self._store, self._settings, self._refused)
         if len(self._folders) == 1 and not self._refused:
             self._audience.say(f"Report: {self._folders[0] / REPORT}")

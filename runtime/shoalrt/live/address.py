@@ -27,7 +27,7 @@ def live_address(source: str | os.PathLike[str]) -> Address | None:
     text = os.fspath(source).strip()
     if device := re.fullmatch(r"camera:(\d{1,3})|(/dev/(?:video\d+|v4l/.+))", text):
         return Address(CAMERA, text, device[1] or device[2])
-    url = re.match(r"([a-zA-Z][\w+.-]+):[/\\]|[^/\\:]+:[^\\].*@", text)
+    url = re.search(r"^([a-zA-Z][\w+.-]+):[/\\]|:(?![/\\]).*@", text)
     if not url or os.path.exists(source):  # noqa: PTH110 (Path.exists raises for a long name)
         return None
     scheme = (url[1] or "").lower()

@@ -114,9 +114,9 @@ class Inbox:
                 if waiting:
                     self._waiting = None
                     return waiting
-                if self.closed:
-                    return None
                 now_s = time.perf_counter()
+                if self.closed or (self.arrived and self._sampler.past_end(now_s - self._origin_s)):
+                    return None
                 if self.link == "down" and now_s - self._reported_s >= REMIND_S:
                     self._reported_s = now_s
                     return self._gap(now_s)

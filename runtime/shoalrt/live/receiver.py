@@ -10,10 +10,8 @@ from shoalrt.frame import Frame, Gap
 from shoalrt.live.address import CAMERA, Address
 from shoalrt.live.capture import read_capture
 from shoalrt.live.inbox import Inbox
-from shoalrt.live.network import SILENCE_S, NetworkReader
+from shoalrt.live.network import FIRST_KEYFRAME_S, SILENCE_S, NetworkReader
 
-FIRST_FRAME_S = 15.0
-"""Longer than the ten seconds that encoders commonly leave between keyframes."""
 FIRST_PAUSE_S, LONGEST_PAUSE_S = 0.05, 0.5
 ADVICE = {
     "udp": "Check that MPEG-TS is sent to this port. For bare RTP, as from a BlueROV, use rtp://.",
@@ -28,7 +26,9 @@ class Receiver:
     def __init__(self, address: Address, inbox: Inbox) -> None:
         self._address, self._inbox = address, inbox
         camera = address.scheme == CAMERA
-        self._read = partial(read_capture, address) if camera else NetworkReader(address)
+        self._read = (
+            partial(read_capture, address, inbox) if camera else NetworkReader(address, inbox)
+        )
         self._thread = threading.Thread(target=self._run, name="shoalrt-receiver", daemon=True)
         self._cause = "no picture came"
         self._closed_at: float | None = None
@@ -37,10 +37,10 @@ class Receiver:
         """Connects on first use."""
         self._thread.start()
         try:
-            if not self._inbox.wait_for_first(FIRST_FRAME_S):
+            if not self._inbox.wait_for_first(FIRST_KEYFRAME_S):
                 advice = ADVICE.get(self._address.scheme, "Check the address and the sender.")
                 raise InputError(
-                    f"{self._address.name}: no frame in {FIRST_FRAME_S:g} s ({self._cause}). "
+                    f"{self._address.name}: no frame in {FIRST_KEYFRAME_S:g} s ({self._cause}). "
                     + advice
                 )
             yield from self._inbox.events()
@@ -63,7 +63,7 @@ class Receiver:
         try:
             while not inbox.closed:
                 arrived, started = inbox.arrived, time.monotonic()
-                self._cause = self._read(inbox)
+                self._cause = self._read()
                 inbox.break_off()
                 delivered = inbox.arrived > arrived
                 pause_s = FIRST_PAUSE_S if delivered else min(2 * pause_s, LONGEST_PAUSE_S)

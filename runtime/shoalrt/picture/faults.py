@@ -19,17 +19,16 @@ ALIVE_SHARE = 0.02
 
 
 def probe(image: Image, region: Region | None) -> Image:
-    """Single pixels, so that their noise is kept. Those outside the region copy one inside."""
+    """Single pixels, so that their noise is kept. Those outside the region are left out."""
     samples = cv2.resize(image, GRID, interpolation=cv2.INTER_NEAREST)
     if region:
-        inside = region.mask(*GRID)
-        samples[inside == 0] = samples.reshape(-1, 3)[inside.argmax()]
+        return samples.reshape(-1, 3).compress(region.mask(*GRID).ravel(), 0)[None]
     return samples
 
 
 def emptiness(samples: Image) -> str | None:
     """`black`, `blank` or None."""
-    if cv2.blur(samples, (2, 2)).max() <= BLACK_LEVEL:
+    if cv2.blur(samples, (3, 1)).max() <= BLACK_LEVEL:
         return "black"
     if cv2.meanStdDev(samples)[1].max() > BLANK_DEVIATION:
         return None
@@ -45,7 +44,7 @@ class FreezeWatch:
         self._since_s = self._last_s = self._quiet_s = 0.0
 
     def frozen(self, samples: Image, time_s: float) -> bool:
-        smooth = cv2.blur(samples, (3, 3))
+        smooth = cv2.blur(samples, (9, 1))
         anchor, last = self._anchor, self._last
         if anchor is None or last is None or cv2.norm(smooth, anchor, cv2.NORM_INF) > MOVED_LEVELS:
             self._anchor, self._since_s, self._quiet_s = smooth, time_s, 0.0

@@ -13,7 +13,7 @@ from shoalrt.errors import OutputError
 from shoalrt.files import write_atomically
 from shoalrt.picture.clarity import LEVELS
 from shoalrt.report.pages import render
-from shoalrt.survey.job import job_id
+from shoalrt.survey.job import content_of, job_id
 from shoalrt.survey.store import REPORT, Store, Summary
 from shoalrt.survey.timeline import SCORES, weighted_median
 
@@ -40,8 +40,10 @@ def write_index(store: Store, settings: str, refused: Mapping[Path, str]) -> Non
     with store.lock:
         current: list[dict[str, Any]] = []
         earlier: list[dict[str, Any]] = []
-        for folder, summary in sorted(store.summaries(), key=lambda pair: pair[0].name):
-            (current if _is_current(summary, settings) else earlier).append(_entry(folder, summary))
+        found = sorted(store.summaries(), key=lambda pair: pair[0].name)
+        jobs = _current_jobs([summary for _, summary in found], settings)
+        for folder, summary in found:
+            (current if summary["job"] in jobs else earlier).append(_entry(folder, summary))
         failures = [
             {"source": str(path.absolute()), "status": "refused", "problems": message}
             for path, message in refused.items()
@@ -52,13 +54,18 @@ def write_index(store: Store, settings: str, refused: Mapping[Path, str]) -> Non
         write_atomically(store.root / TABLE, _table([*current, *failures]))
 
 
-def _is_current(summary: Summary, settings: str) -> bool:
-    if summary["settings"] != settings:
-        return False
-    try:
-        return bool(summary["live"] or job_id(Path(summary["source"]), settings) == summary["job"])
-    except OSError:  # the footage has been put away, which does not outdate its results
-        return True
+def _current_jobs(summaries: list[Summary], settings: str) -> set[str]:
+    """Footage that has been put away keeps its results, unless it was analysed again elsewhere."""
+    present, away = set(), set()
+    for summary in (summary for summary in summaries if summary["settings"] == settings):
+        job = summary["job"]
+        try:
+            if summary["live"] or job_id(Path(summary["source"]), settings) == job:
+                present.add(job)
+        except OSError:
+            away.add(job)
+    contents = set(map(content_of, present))
+    return present | {job for job in away if content_of(job) not in contents}
 
 
 def _entry(folder: Path, summary: Summary) -> dict[str, Any]:

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from shoalrt.files import MAX_NAME
 from shoalrt.survey.store import JOB
 from shoalrt.video.kinds import PICTURES, VIDEOS
 
@@ -55,7 +56,8 @@ def discover(sources: Sequence[str]) -> Found:
             elif (real := path.resolve()) not in seen:
                 seen.add(real)
                 within = path.relative_to(source).parts[:-1] if folder else ()
-                found.clips.append(Clip(path, "_".join([*within, path.stem]), size))
+                name = "_".join([*within, path.stem[:MAX_NAME]])[-MAX_NAME:]
+                found.clips.append(Clip(path, name, size))
     return found
 
 

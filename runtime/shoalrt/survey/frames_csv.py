@@ -1,5 +1,8 @@
 """frames.csv, which ends with a whole row whenever and however the program stops."""
 
+import csv
+from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 
 from shoalrt.survey.rows import COLUMNS, DECIMALS, Row
@@ -30,6 +33,18 @@ class FramesCsv:
     def close(self) -> None:
         with self._file:
             self._file.truncate(self._written[0])
+
+
+def read_rows(path: Path) -> Iterator[Row]:
+    with path.open(encoding="utf-8-sig", newline="") as file:
+        for cells in csv.DictReader(file):
+            yield {name: _value(cell) for name, cell in cells.items()}
+
+
+def _value(cell: str) -> object:
+    with suppress(ValueError):
+        return int(cell) if cell.isdecimal() else float(cell)
+    return cell or None
 
 
 def _cell(value: object) -> str:

@@ -26,9 +26,14 @@ def job_id(source: Path, settings: str) -> str:
         for start in range(0, status.st_size, max(status.st_size // SAMPLES, SAMPLE_BYTES)):
             file.seek(start)
             content.update(file.read(SAMPLE_BYTES))
-    stamp = status.st_size, status.st_mtime_ns, content.hexdigest()
-    return _digest(str(source.resolve()), stamp, settings)
+    place = _digest(str(source.resolve()), status.st_mtime_ns, settings)
+    return f"{_digest(status.st_size, content.hexdigest())}-{place}"
+
+
+def content_of(job: str) -> str:
+    """The part that stays the same when the file is moved."""
+    return job.partition("-")[0]
 
 
 def _digest(*parts: object) -> str:
-    return hashlib.sha256(json.dumps(parts).encode()).hexdigest()[:32]
+    return hashlib.sha256(json.dumps(parts).encode()).hexdigest()[:24]

@@ -21,22 +21,26 @@ class Tally:
     smooth_peak: Row = field(default_factory=dict)
     last: Row = field(default_factory=dict)
     dropped: int | None = None
+    run: int = 0
+    """`ok` rows in a row. A median of fewer than three does not stop a false alarm."""
 
     def plus(self, row: Row) -> "Tally":
         tally = replace(
             self,
             statuses=self.statuses + Counter([row["status"]]),
             last=row,
+            run=self.run + 1 if row["status"] == "ok" else 0,
             dropped=row["dropped"] if row["dropped"] is not None else self.dropped,
         )
         if row["status"] != "ok":
             return tally
+        if tally.run >= 3:
+            tally = replace(tally, smooth_peak=_higher(self.smooth_peak, row, "count_smooth"))
         return replace(
             tally,
             clarities=self.clarities + Counter([row["clarity"]]),
             sums={k: self.sums.get(k, 0) + row[k] for k in AVERAGED if row[k] is not None},
             peak=_higher(self.peak, row, "count"),
-            smooth_peak=_higher(self.smooth_peak, row, "count_smooth"),
         )
 
     def figures(self) -> dict[str, Any]:

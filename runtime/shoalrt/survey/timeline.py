@@ -1,5 +1,6 @@
 """A recording over time, in a bounded number of bins however long it runs."""
 
+import math
 from collections import Counter
 
 import numpy as np
@@ -24,7 +25,7 @@ class Timeline:
         """Whether any of a bin's time has no usable picture."""
         self.gaps: list[dict[str, float]] = []
         """The spans with no frame at all: outages, and holes in a file's timestamps."""
-        self._longest_step_s = GAP_S + 2 * (every_s or 0)
+        self._every_s, self._shortest_step_s = every_s or 0, math.inf
         self._rows = np.zeros(BINS)
         self._sums, self._peaks = np.zeros((2, BINS, len(SERIES)))
         self._scores = {name: Counter[float]() for name in SCORES}
@@ -38,7 +39,9 @@ class Timeline:
         while now_s - self.start_s >= BINS * self.bin_s:
             self._merge()
         # A live source reports its own gaps. A slow model's long steps are not among them.
-        hole = row["utc"] is None and now_s - previous["time_s"] > self._longest_step_s
+        step_s, usual_s = now_s - previous["time_s"], max(self._every_s, self._shortest_step_s)
+        hole = row["utc"] is None and step_s > GAP_S + 2 * usual_s
+        self._shortest_step_s = min(self._shortest_step_s, step_s or math.inf)
         if previous["status"] == "gap" and gap_start_s in (None, self.gaps[-1]["start_s"]):
             self.gaps[-1]["end_s"] = now_s
         elif hole or gap_start_s is not None:

@@ -27,17 +27,22 @@ class SalvagingDecoder:
             "NONE" if stream.codec_context.name == "h264" else "SLICE"
         )
         self.corrupt = False
-        self._packets = 0
+        self._packets = self._key_packets = 0
         self._end_s = 0.0
 
     def frames(self, packets: Iterable[av.Packet | None]) -> Iterator[av.VideoFrame]:
         """From all or some of `packets()`. A None among them stands for a jump."""
-        concealing, latest = self._live, -math.inf
+        # Joined midway, only H.264's decoder holds its frames back until they are whole.
+        concealing = self._live and self._stream.codec_context.name != "h264"
+        latest, healed_at = -math.inf, 2
         planar = Planar() if self._stream.codec_context.is_hwaccel else None
         for decoded, suspect in self._decode(packets):
             frame = planar(decoded) if planar else decoded
             self.corrupt |= frame.is_corrupt
-            concealing = frame.is_corrupt or (concealing and not frame.key_frame)
+            # With intra refresh no frame is a keyframe, but a whole period renews the picture.
+            healed_at = self._key_packets + 2 if frame.is_corrupt else healed_at
+            healed = frame.key_frame or self._key_packets >= healed_at
+            concealing = frame.is_corrupt or (concealing and not healed)
             # A lost keyframe can make the decoder give a sound frame after a later, broken one.
             overtaken = frame.pts is not None and frame.pts < latest
             if suspect or frame.key_frame:
@@ -52,6 +57,7 @@ class SalvagingDecoder:
         for packet in chain(packets, [None]):
             # A transport stream's parser can flag the packet before the one that lost data.
             heals = packet is not None and packet.is_keyframe and not bad
+            self._key_packets += heals
             try:
                 frames, bad = self._stream.decode(packet), bool(packet and packet.is_corrupt)
             except av.FFmpegError:

@@ -72,9 +72,10 @@ class VideoFile:
 
     def decode(self, sampler: Sampler | None = None) -> Iterator[Frame]:
         """The same on the calling thread."""
-        stream, sampler, clock = self._stream, sampler or Sampler(), Clock()
+        still = self.path.suffix.lower() in PICTURES  # it has no times, and its dpi is no aspect
+        stream, sampler, clock = self._stream, Sampler() if still else sampler or Sampler(), Clock()
         decoder = SalvagingDecoder(self._container, stream)
-        convert = Converter(stream.sample_aspect_ratio, self.path)
+        convert = Converter(None if still else stream.sample_aspect_ratio, self.path)
         packets = takewhile(lambda _: not self._closing, decoder.packets())
         if sampler.skips and can_skip(self._container, stream):
             chosen = Skipper(stream, sampler, clock).frames(decoder, packets)

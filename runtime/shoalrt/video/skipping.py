@@ -5,7 +5,8 @@ if every frame had been decoded. A frame needs the packets from its keyframe up 
 """
 
 import math
-from collections.abc import Iterable, Iterator
+import re
+from collections.abc import Callable, Iterable, Iterator
 from itertools import dropwhile
 
 import av
@@ -19,6 +20,7 @@ CODECS = {"h264", "hevc"}
 TIMESTAMPED = {"mov", "matroska", "mpegts"}
 PROGRESSIVE = {0, 1}
 """FFmpeg's field orders: unknown, and progressive. Deinterlacing needs a frame's neighbours."""
+SLICES = {1, 5}
 MAX_GROUP_BYTES = 32 << 20
 
 
@@ -48,7 +50,7 @@ class Skipper:
         codec = self._stream.codec_context
         held: list[av.Packet] = []  # the end of the last group, which nothing has needed so far
         jumped = False
-        for group, continued in _groups(packets):
+        for group, continued in _groups(packets, self._stands_alone):
             chosen = self._choose(group)
             end = len(group) if continued else max(chosen, default=-1) + 1
             # In an open group, the frames shown before the keyframe also need the group before.
@@ -83,18 +85,43 @@ class Skipper:
             self._counted += 1
         return chosen
 
+    def _stands_alone(self, packet: av.Packet) -> bool:
+        """With intra refresh, H.264 flags as keyframes packets that are not whole pictures."""
+        codec = self._stream.codec_context
+        if not packet.is_keyframe or codec.name != "h264":
+            return packet.is_keyframe
+        annex_b = not (codec.extradata or b"").startswith(b"\x01")
+        for header, start in _nal_starts(bytes(packet), annex_b):
+            if header & 0x1F in SLICES:
+                return start == 0b10001000 or start >> 4 == 0b1011  # macroblock 0, type 7 or 2: I
+        return False
+
+
+def _nal_starts(data: bytes, annex_b: bool) -> Iterator[bytes]:
+    """The first two bytes of each unit, which follow a start code or a four-byte length."""
+    if annex_b:
+        yield from (found[1] for found in re.finditer(b"\0\0\1(..)", data, re.DOTALL))
+        return
+    position = 0
+    while position + 6 <= len(data):
+        yield data[position + 4 : position + 6]
+        position += 4 + int.from_bytes(data[position : position + 4])
+
 
 def _pts(packet: av.Packet) -> float:
     return -math.inf if packet.pts is None else packet.pts
 
 
-def _groups(packets: Iterable[av.Packet]) -> Iterator[tuple[list[av.Packet], bool]]:
+def _groups(
+    packets: Iterable[av.Packet], stands_alone: Callable[[av.Packet], bool]
+) -> Iterator[tuple[list[av.Packet], bool]]:
     """From each keyframe to the next. A huge group comes in parts, True on all but its last."""
     group: list[av.Packet] = []
     size, latest = 0, -math.inf
     for packet in dropwhile(lambda packet: not packet.is_keyframe, packets):
-        if group and (packet.is_keyframe or (size > MAX_GROUP_BYTES and _pts(packet) > latest)):
-            yield group, not packet.is_keyframe
+        key = stands_alone(packet)
+        if group and (key or (size > MAX_GROUP_BYTES and _pts(packet) > latest)):
+            yield group, not key
             group, size, latest = [], 0, -math.inf
         group.append(packet)
         size, latest = size + packet.size, max(latest, _pts(packet))
