@@ -44,17 +44,18 @@ def test_a_folder_as_it_comes_off_a_card(cli, day):
         (day / ignored).write_text("not a video")
     (day / "empty.mp4").touch()
     (day / "cut.jpg").write_bytes((day / "100%d.JPG").read_bytes()[:-300])
+    upright.save(day / "scan.tif", compression="jpeg")  # FFmpeg would make it black
     (day / "pen 1" / "loop").symlink_to(day)
     output = day / "results"
     for _ in range(2):  # the second time, its own overlays and stills are in the folder
         done = cli("run", day, day / "pen 2" / "dive.MP4", "-o", output, "--overlay", status=1)
-        assert "empty.mp4: the file is empty" in done.stderr and "2 refused" in done.stdout
+        assert "empty.mp4: the file is empty" in done.stderr and "3 refused" in done.stdout
         assert [(row["recording"], row["status"], row["frames"]) for row in table(output)] == [
             ("100%d", "complete", "1"),
             ("100%d-2", "complete", "1"),
             ("pen 1_dive", "complete", "3"),
             ("pen 2_dive", "complete", "5"),
-            *[("", "refused", "")] * 2,
+            *[("", "refused", "")] * 3,
         ]
     photo, drawing = (results_in(output / name)[1] for name in ("100%d", "100%d-2"))
     assert (photo["width"], photo["height"]) == (drawing["width"], drawing["height"]) == (160, 96)

@@ -24,6 +24,7 @@ from shoalrt.video.timing import Clock, Sampler
 
 ONE_PICTURE = {"pattern_type": "none"}
 """Or FFmpeg takes the name `100%d.jpg` for a numbered series."""
+BAD_PICTURE = "not a picture of up to 8K that can be read. Copy it again, or save it as a JPEG."
 
 
 class VideoFile:
@@ -94,6 +95,8 @@ class VideoFile:
             raise InputError(
                 f"{self.path}: has no frame in the span that starts at {sampler.start_s:g} s."
             )
+        if not delivered and still:
+            raise InputError(f"{self.path}: {BAD_PICTURE}")
         if not delivered:
             cause = self.damage[0] if self.damage else "damaged, or larger than 8K"
             raise InputError(f"{self.path}: no frame could be read. It is {cause}.")
@@ -144,7 +147,7 @@ def _unreadable(path: Path, error: av.FFmpegError) -> str:
     if path.stat().st_size == 0:
         return f"{path}: the file is empty. Copy it from the camera again."
     if path.suffix.lower() in PICTURES:
-        return f"{path}: not a picture that can be read. Copy it again, or save it as a JPEG."
+        return f"{path}: {BAD_PICTURE}"
     return (
         f"{path}: not a video, or a recording that was cut off before its index was written. "
         "Copy it again, or repair it."

@@ -8,7 +8,8 @@ from shoalrt.frame import MAX_LONG_SIDE, MAX_SHORT_SIDE, check_size
 DECODER_LIMIT = {"max_pixels": str((MAX_LONG_SIDE + 64) * (MAX_SHORT_SIDE + 64))}
 """Stops FFmpeg allocating a larger frame, even while it probes. It counts the padding."""
 STRICT = {"err_detect": "explode"}
-"""Or the missing part of a JPEG that was cut short comes out as green, with no error."""
+STRICT_CODECS = {"mjpeg", "tiff"}
+"""Or a JPEG's missing end comes out green, and a JPEG-compressed TIFF black, with no error."""
 TEXT_CODECS = {"ansi", "bintext", "xbin", "idf"}
 """FFmpeg can play a text file as a video of a terminal."""
 DEFAULT_FPS = 30
@@ -20,7 +21,7 @@ def video_stream(container: av.container.InputContainer, name: object) -> av.Vid
         codec = stream.codec_context
         if codec and not stream.disposition & cover and codec.name not in TEXT_CODECS:
             check_size(codec.width, codec.height, name)
-            codec.options = DECODER_LIMIT | (STRICT if codec.name == "mjpeg" else {})
+            codec.options = DECODER_LIMIT | (STRICT if codec.name in STRICT_CODECS else {})
             return stream
     raise InputError(f"{name}: holds no video that can be decoded.")
 
