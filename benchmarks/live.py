@@ -14,7 +14,6 @@ from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from datetime import datetime
-from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -38,8 +37,9 @@ def links(scratch: Path) -> Iterator[dict[str, Link]]:
 
 
 def encode(video: Path, clip: Path, size: str) -> Path:
-    """As a vehicle sends it: no B-frames, and a keyframe every second."""
+    """As a vehicle sends it: no B-frames, and every second a keyframe with its headers."""
     x264 = ["-preset", "veryfast", "-tune", "zerolatency", "-g", "30", "-crf", "25"]
+    x264 += ["-x264-params", "repeat-headers=1"]
     subprocess.run(
         ["ffmpeg", "-v", "error", "-y", "-i", video, "-s", size, *x264, clip], check=True
     )
@@ -116,7 +116,8 @@ def leaks(video: Path, scratch: Path) -> Figures:
     link = Link("rtp")
     arguments = link.url, "-o", scratch, "--model", bundle, "--jsonl", "--listen=0"
     with link.replay(clip, speed=15), shoalrt_run(*arguments) as run:
-        for frames, _ in enumerate(islice(run.stdout, SOAK_FRAMES), 1):
+        for frames in range(1, SOAK_FRAMES + 1):
+            next(run.stdout)
             if frames in (SOAK_FRAMES // 10, SOAK_FRAMES):
                 figures[f"after {frames} frames"] = usage(run.pid)
     with link.replay(clip, speed=15):

@@ -11,6 +11,9 @@ import pytest
 
 SHARED = Path(__file__).parents[2] / "shared"
 
+if "PYTEST_XDIST_WORKER" in os.environ:  # or each worker's PyTorch spins on every core
+    os.environ["OMP_NUM_THREADS"] = "1"
+
 if find_spec("hypothesis"):
     from hypothesis import settings
 

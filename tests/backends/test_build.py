@@ -22,7 +22,8 @@ def _builder():
 def test_the_shipped_model_builds_with_no_gpu(cli, tmp_path, without_gpu):
     done = cli("build", "-o", tmp_path / "宁德 ø", env=without_gpu)
     (path,) = (tmp_path / "宁德 ø").glob("edge-tensorrt-rtx-sm89-*.engine")
-    assert str(path) in done.stdout and not done.stderr
+    assert str(path) in done.stdout
+    assert [line.split()[0] for line in done.stderr.splitlines()] == ["Building"]
     weights = Bundle.open("edge").folder / "weights.safetensors"
     assert path.stat().st_size > weights.stat().st_size / 2
 

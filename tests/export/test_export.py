@@ -99,8 +99,9 @@ def tiny_hybrid():
 
 
 def test_a_graph_that_disagrees_is_never_written(tmp_path, monkeypatch):
-    real = writer.trace
-    monkeypatch.setattr(writer, "trace", lambda _, *rest: real(tiny_hybrid().network, *rest))
+    real, other = writer.trace, tiny_hybrid().network
+    other.density_output.bias.data += 1
+    monkeypatch.setattr(writer, "trace", lambda _, *rest: real(other, *rest))
     with pytest.raises(BundleError, match=r"fp32\.onnx differs from PyTorch"):
         writer.write_bundle(tiny_hybrid(), tmp_path / "bundle")
     assert list(tmp_path.iterdir()) == []

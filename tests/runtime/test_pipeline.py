@@ -94,7 +94,7 @@ def test_smoothing_goes_by_time_and_skips_damage(pipeline, school):
         Frame(empty, 1, 0.1),
         Frame(school, 2, 0.2, damaged=True),
         Frame(school, 3, 0.3),
-        Frame(school, 4, 5.0),
+        Frame(school[:, ::-1], 4, 5.0),  # the same picture again would be frozen
     ]
     results = list(pipeline.stream(frames))
     low, high = results[0].count, results[-1].count
