@@ -15,8 +15,8 @@ def cpu_options() -> onnxruntime.SessionOptions:
     options = onnxruntime.SessionOptions()
     options.log_severity_level = 4  # failures are raised, and a library prints nothing
     options.intra_op_num_threads = usable_cores()
-    # Idle threads would otherwise spin between frames, on the cores that decode them.
-    options.add_session_config_entry("session.force_spinning_stop", "1")
+    # A waiting thread would otherwise spin, on a core that decoding or the next frame needs.
+    options.add_session_config_entry("session.intra_op.allow_spinning", "0")
     return options
 
 
