@@ -69,7 +69,7 @@ def noise(example: Example, size: Size, rng: Generator) -> Example:
 def field(example: Example, size: Size, rng: Generator) -> Example:
     """What an ROV does to a picture: range, roll, colour cast, haze and blur."""
     whole = size[0] / example.image.shape[1]
-    zoom = math.exp(rng.uniform(math.log(min(whole, 0.85)), 0.25))
+    zoom = math.exp(rng.uniform(math.log(min(whole, 0.85)), 0.35))
     squeeze = math.exp(rng.uniform(-0.15, 0.3))
     degrees = rng.uniform(0, 360) if rng.random() < 0.1 else rng.normal(0, 6)
     scale = zoom * np.array([rng.choice([-1, 1]), squeeze])
@@ -84,7 +84,11 @@ def field(example: Example, size: Size, rng: Generator) -> Example:
         image = cv2.addWeighted(image, 1 - haze, water, haze, 0)
     if rng.random() < 0.25:
         image = cv2.GaussianBlur(image, (0, 0), rng.uniform(0.4, 2), sigmaY=rng.uniform(0.4, 1.2))
+    elif rng.random() < 0.1:
+        image = cv2.blur(image, (2 * int(rng.integers(1, 6)) + 1, 1))  # a pan
     gains = np.exp(rng.normal(0, 0.1, 3) + rng.normal(0, 0.15))
+    if rng.random() < 0.2:  # deep water takes the red, and some of the green or the blue
+        gains *= rng.uniform(0, 0.6), *rng.permutation([1.1, rng.uniform(0.65, 1.1)])
     curves = 255 * gains * np.linspace(0, 1, 256)[:, None] ** math.exp(rng.normal(0, 0.15))
     image = cv2.LUT(image, curves.clip(0, 255).astype(np.uint8)[:, None])
     if rng.random() < 0.03:

@@ -82,7 +82,7 @@ def _inside(distance: Floats) -> Floats:
 
 
 def cut_out_bodies(example: Example) -> Iterator[Body]:
-    """Each whole, lone, side-on fish of an example that has both a mask and points."""
+    """Each whole, lone, level fish of an example that has both a mask and points."""
     if example.mask is None or example.points is None:
         return
     fish = ((example.mask > 0) & (example.mask != IGNORE)).astype(np.uint8)
@@ -92,7 +92,7 @@ def cut_out_bodies(example: Example) -> Iterator[Body]:
     for blob in np.flatnonzero(np.bincount(blobs[ys, xs])[1:] == 1) + 1:
         x, y, width, height, area = boxes[blob]
         whole = x > 0 and y > 0 and x + width < columns and y + height < rows
-        if whole and width >= max(48, 1.7 * height) and 0.4 < area / (width * height) < 0.8:
+        if whole and width >= max(44, 1.3 * height) and 0.35 < area / (width * height) < 0.8:
             box = np.s_[y : y + height, x : x + width]
             opacity = blobs[box] == blob
             colour = example.image[box] / (example.image[box][opacity].mean() + 4)

@@ -8,7 +8,7 @@ import cv2
 import numpy as np
 from numpy.random import Generator
 
-from shoalrt.arrays import Floats, Mask
+from shoalrt.arrays import Floats, Image, Mask
 from shoalrt.resize import resize
 from shoalrt_export.data.sample import Example
 from shoalrt_export.simulator.bodies import Body
@@ -65,6 +65,8 @@ class Look:
     softness: Range = (0.3, 1.3)
     smeared: float = 0.4
     """The share of scenes with motion blur."""
+    disorder: tuple[float, ...] = (0.07, 0.07, 0.15, 0.3, 1.0)
+    """Deviations of the heading, in radians."""
 
 
 LOOKS = (
@@ -95,11 +97,26 @@ LOOKS = (
         smeared=0.7,
     ),
 )
+AMONG_ROCKS = Look(
+    0,
+    tone=(-0.6, 0.2),
+    sheen=(0.5, 1.2),
+    length_px=(35, 220),
+    cover=(0.04, 0.5),
+    murk=(0.05, 0.5),
+    own_colour=(0, 0.3),
+    softness=(0.3, 0.9),
+    smeared=0.1,
+    disorder=(0.2, 0.5, 1.0),
+)
+"""Fish in the colours of a real scene, which show by their shape and markings."""
 
 
-def random_school(bodies: Sequence[Body], width: int, height: int, rng: Generator) -> list[Fish]:
+def random_school(
+    bodies: Sequence[Body], width: int, height: int, rng: Generator, look: Look | None = None
+) -> list[Fish]:
     """From one fish to a wall of them, alike in kind and lighting, the farthest first."""
-    look = LOOKS[rng.choice(len(LOOKS), p=[look.share for look in LOOKS])]
+    look = look or LOOKS[rng.choice(len(LOOKS), p=[look.share for look in LOOKS])]
     length, cover = (math.exp(rng.uniform(*np.log(span))) for span in (look.length_px, look.cover))
     tone, sheen, glare, murk, own_colour, softness = (
         rng.uniform(*span)
@@ -111,7 +128,7 @@ def random_school(bodies: Sequence[Body], width: int, height: int, rng: Generato
     count = 1 + int(width * height * min(cover / area, MAX_FISH_PER_PX * rng.uniform(0.1, 1)))
     heading = rng.uniform(0, 2 * math.pi) if rng.random() < 0.25 else rng.normal(0, 0.25)
     heading += math.pi * rng.integers(2)
-    disorder, both_ways = rng.choice([0.07, 0.07, 0.15, 0.3, 1.0]), rng.choice([0, 0, 0.4])
+    disorder, both_ways = rng.choice(look.disorder), rng.choice([0, 0, 0.4])
     smear = rng.uniform(0.02, 0.14) if rng.random() < look.smeared else 0
     centre, spread = rng.random(2), rng.uniform(0.15, 0.4) if rng.random() < 0.2 else None
 
@@ -223,6 +240,22 @@ def simulate(
     picture += rng.uniform(-0.15, 0.35) * (cv2.resize(scattered, (width, height)) - picture)
     add_foreground(picture, rng)
     picture += rng.uniform(0, 3) * cv2.merge([rng.standard_normal(mask.shape, np.float32)] * 3)
+    return Example(_compressed(picture, rng), mask, points)
+
+
+def add_school(example: Example, bodies: Sequence[Body], rng: Generator) -> Example:
+    """A real picture with more fish in front of its own, and the labels of both."""
+    height, width = example.image.shape[:2]
+    school = random_school(bodies, width, height, rng, AMONG_ROCKS)
+    picture, added, centres = render(school, example.image.astype(np.float32))
+    mask = None if example.mask is None else np.where(added, added, example.mask)
+    if (points := example.points) is not None:
+        xs, ys = points.astype(int).clip(0, (width - 1, height - 1)).T
+        points = np.concatenate([points[added[ys, xs] == 0], centres])
+    return Example(_compressed(picture, rng), mask, points)
+
+
+def _compressed(picture: Floats, rng: Generator) -> Image:
     image = cv2.convertScaleAbs(cv2.max(picture, 0))
     _, jpeg = cv2.imencode(".jpg", image, [cv2.IMWRITE_JPEG_QUALITY, int(rng.integers(60, 98))])
-    return Example(np.asarray(cv2.imdecode(jpeg, cv2.IMREAD_COLOR)), mask, points)
+    return np.asarray(cv2.imdecode(jpeg, cv2.IMREAD_COLOR))

@@ -13,12 +13,14 @@ from shoalrt_export.data.density import density_map
 from shoalrt_export.data.sample import IGNORE, Example, Sample
 from shoalrt_export.networks import NetworkConfig
 from shoalrt_export.simulator.bodies import Body, cut_out_bodies, procedural_body
-from shoalrt_export.simulator.school import simulate
+from shoalrt_export.simulator.school import add_school, simulate
 from shoalrt_export.training.recipe import Recipe
 
 CACHE_BYTES = 6 << 30
 PROCEDURAL_BODIES = 400
 SCANNED_FOR_BODIES = 3000
+IN_REAL_PICTURES = 0.4
+"""The share of simulated schools that are added to a labelled picture."""
 
 
 class Batch(NamedTuple):
@@ -81,11 +83,16 @@ class Batches(torch.utils.data.Dataset[Batch]):
             epoch, position = divmod(place, len(self._samples))
             order = np.random.default_rng([recipe.seed, 1, epoch]).permutation(len(self._samples))
             return augment(self._load(self._samples[order[position]]), size, rng)
-        scenery = None
-        if self._fishless and rng.random() < 0.35:
-            fishless = self._load(self._fishless[rng.integers(len(self._fishless))])
-            scenery = augment(fishless, size, rng).image.astype(np.float32)
-        scene = simulate(self._body_kinds[rng.integers(len(self._body_kinds))], *size, rng, scenery)
+        drawn, cut_out = self._body_kinds
+        if rng.random() < IN_REAL_PICTURES:
+            real = self._load(self._samples[rng.integers(len(self._samples))])
+            scene = add_school(augment(real, size, rng), cut_out, rng)
+        else:
+            scenery = None
+            if self._fishless and rng.random() < 0.35:
+                fishless = self._load(self._fishless[rng.integers(len(self._fishless))])
+                scenery = augment(fishless, size, rng).image.astype(np.float32)
+            scene = simulate(drawn if rng.random() < 0.5 else cut_out, *size, rng, scenery)
         # A simulated fish is of no species, so with several it can teach only the count.
         return scene if self._species == 1 else replace(scene, mask=None)
 
