@@ -13,7 +13,7 @@ from torch import Tensor
 
 from shoalrt.arrays import Image
 from shoalrt.backends.session import Outputs
-from shoalrt.bundle import Bundle, Output, Training, shipped_models
+from shoalrt.bundle import SHIPPED, Bundle, Output, Training, shipped_decoders, shipped_models
 from shoalrt.errors import BundleError
 from shoalrt.files import write_atomically
 from shoalrt.validation import first_problem
@@ -53,7 +53,7 @@ class Checkpoint:
         return {name: found[name].numpy() for name in self.outputs}
 
     def save(self, path: Path, tensors: Mapping[str, Tensor] | None = None) -> None:
-        """Write the network's own tensors, or `tensors` in their place."""
+        """Write the network's learnt tensors, or `tensors` in their place."""
         description = _Description(
             format=FORMAT,
             architecture=self.network.architecture,
@@ -62,35 +62,53 @@ class Checkpoint:
             training=self.training,
             licences=self.licences,
         )
-        tensors = self.network.state_dict() if tensors is None else tensors
+        tensors = self.network.learnt_state() if tensors is None else tensors
         packed = {name: tensor.detach().cpu().contiguous() for name, tensor in tensors.items()}
         metadata = {METADATA_KEY: description.model_dump_json()}
         write_atomically(path, safetensors.torch.save(packed, metadata))
 
     @classmethod
-    def load(cls, model: str | Path) -> "Checkpoint":
-        """Read a shipped model's name, a checkpoint file, a training run's folder or a bundle."""
+    def load(cls, model: str | Path, backbone: Path | None = None) -> "Checkpoint":
+        """Read a shipped model's name, a checkpoint file, a training run's folder or a bundle.
+
+        A frozen encoder that the file leaves out comes from `backbone`, or from the model hub.
+        """
+        checkpoint, whole = cls._read(model)
+        if not whole:
+            checkpoint.network.load_pretrained(backbone)
+        return checkpoint
+
+    @classmethod
+    def load_learnt(cls, model: str | Path) -> "Checkpoint":
+        """The same, but such an encoder is left untrained."""
+        return cls._read(model)[0]
+
+    @classmethod
+    def _read(cls, model: str | Path) -> tuple["Checkpoint", bool]:
         path = Path(model) / MODEL_FILE if Path(model, MODEL_FILE).is_file() else Path(model)
-        if model in shipped_models() and path.is_file():
+        if model in (*shipped_models(), *shipped_decoders()) and path.is_file():
             raise BundleError(
                 f"{model}: is both a shipped model and your own. For yours, give ./{path}."
             )
-        if not path.is_file():
+        if model in shipped_decoders():
+            path = SHIPPED / f"{model}.safetensors"
+        elif not path.is_file():
             bundle = Bundle.open(model)
             path = bundle.verified_path(bundle.manifest.weights)
-        description, tensors = _read(path)
+        description, tensors = _read_file(path)
         if description.format > FORMAT or description.architecture not in ARCHITECTURES:
             raise BundleError(f"{path}: written by a newer shoalrt. Upgrade shoalrt.")
         config = {k: tuple(v) if isinstance(v, list) else v for k, v in description.config.items()}
         try:
             network = build(description.architecture, **config)
-            network.load_state_dict(tensors)
+            network.load_learnt_state(tensors)
         except (TypeError, ValueError, RuntimeError) as error:
             raise BundleError(f"{path}: its tensors do not fit the network it names.") from error
-        return cls(network.eval(), description.outputs, description.training, description.licences)
+        found = cls(network.eval(), description.outputs, description.training, description.licences)
+        return found, len(tensors) == len(network.state_dict())
 
 
-def _read(path: Path) -> tuple[_Description, dict[str, Tensor]]:
+def _read_file(path: Path) -> tuple[_Description, dict[str, Tensor]]:
     try:
         with safe_open(path, "pt") as file:
             description = _Description.model_validate_json((file.metadata() or {})[METADATA_KEY])

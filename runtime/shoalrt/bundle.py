@@ -44,6 +44,7 @@ class Training(BaseModel, frozen=True):
     minutes: float = 0
     recipe: dict[str, Any] = {}
     started_from: "Training | None" = None
+    taught_by: "Training | None" = None
 
 
 class Manifest(BaseModel, frozen=True):
@@ -76,6 +77,11 @@ class Bundle:
     @classmethod
     def open(cls, model: ModelName) -> "Bundle":
         """Open a shipped model by name, or a folder. `./edge` is a folder and `edge` is not."""
+        if model in shipped_decoders():
+            raise BundleError(
+                f"{model}: ships without its backbone. Run `shoalrt export {model} -o {model}` "
+                f"once, and then give ./{model} as the model."
+            )
         shipped = shipped_models()
         folder = SHIPPED / model if model in shipped else Path(model)
         path = folder / MANIFEST
@@ -120,6 +126,11 @@ class Bundle:
 
 def shipped_models() -> list[str]:
     return sorted(path.parent.name for path in SHIPPED.glob(f"*/{MANIFEST}"))
+
+
+def shipped_decoders() -> list[str]:
+    """The models that ship without their backbone, and become bundles by `shoalrt export`."""
+    return sorted(path.stem for path in SHIPPED.glob("*.safetensors"))
 
 
 def sha256(path: Path) -> str:

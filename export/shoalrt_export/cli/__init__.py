@@ -8,7 +8,7 @@ import click
 
 from shoalrt.errors import ShoalError
 
-ARCHITECTURE = click.Choice(["edge", "dmsnet", "hybrid"])
+ARCHITECTURE = click.Choice(["edge", "precise", "dmsnet", "hybrid"])
 
 
 @contextmanager
@@ -34,6 +34,11 @@ def pairs(
 
 data = click.argument(
     "data", nargs=-1, required=True, metavar="DATA...", type=click.Path(path_type=Path)
+)
+backbone = click.option(
+    "--backbone",
+    type=click.Path(exists=True, file_okay=False, path_type=Path),
+    help="For precise: a copy of facebook/dinov2-small, in place of the model hub's.",
 )
 settings = click.option(
     "--set",

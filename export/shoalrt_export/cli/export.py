@@ -17,6 +17,7 @@ from shoalrt_export import cli
     type=cli.ARCHITECTURE,
     help="Export random weights, for benchmarking.",
 )
+@cli.backbone
 @cli.settings
 @click.option(
     "--licence",
@@ -31,6 +32,7 @@ def export(
     checkpoint: str | None,
     output: Path,
     architecture: str | None,
+    backbone: Path | None,
     settings: dict[str, str],
     licences: dict[str, str],
 ) -> None:
@@ -53,7 +55,7 @@ def export(
         torch.manual_seed(0)
         model = untrained(architecture, network_config(architecture, settings))
     else:
-        model = Checkpoint.load(str(checkpoint))
+        model = Checkpoint.load(str(checkpoint), backbone)
         config = network_config(model.network.architecture, settings, model.network.config)
         model = adapted(model, config, click.echo)
     model.licences |= licences

@@ -21,6 +21,8 @@ from shoalrt_export import cli
 @click.option("--arch", "architecture", type=cli.ARCHITECTURE, help="The network.  [default: edge]")
 @click.option("--from", "model", metavar="MODEL", help="Start from this model or checkpoint.")
 @click.option("--encoder", type=options.FILE, help="Start dmsnet from a TransNeXt checkpoint.")
+@click.option("--teacher", metavar="MODEL", help="Also learn from this model, such as precise.")
+@cli.backbone
 @click.option("--random-start", is_flag=True, help="Start edge without its pretrained backbone.")
 @click.option("--recipe", type=cli.ARCHITECTURE, help="Train by another network's recipe.")
 @click.option("--minutes", type=options.POSITIVE, help="The time budget.")

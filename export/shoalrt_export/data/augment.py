@@ -42,7 +42,10 @@ def warp(example: Example, linear: Floats, size: Size, rng: Generator) -> Exampl
     if points is not None:
         points = (points @ linear.T + shift).astype(np.float32)
         points = points[((points >= 0) & (points <= size)).all(1)]
-    return Example(image, mask, points)
+    half = np.array(size) / 2
+    back = np.linalg.solve(linear, np.column_stack([np.diag(half), half - shift]))
+    placed = 2 * back / extent[:, None] - [0, 0, 1]
+    return Example(image, mask, points, placed.astype(np.float32))
 
 
 def flips(example: Example, size: Size, rng: Generator) -> Example:

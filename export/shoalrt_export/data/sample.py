@@ -26,6 +26,8 @@ class Example:
     mask: Mask | None
     points: Floats | None
     """[N, 2] x and y of each fish, in pixels from the picture's top left corner."""
+    placed: Floats | None = None
+    """If it was cut from a picture: the 2x3 map back to that one, with both from -1 to 1."""
 
     def resized(self, width: int, height: int) -> "Example":
         scale = np.array([width / self.image.shape[1], height / self.image.shape[0]], np.float32)

@@ -1,4 +1,4 @@
-"""The networks. Importing them needs only PyTorch; building `edge` also needs timm."""
+"""The networks. Importing them needs only PyTorch; building ours also needs timm."""
 
 from collections.abc import Callable
 from typing import Any
@@ -7,9 +7,11 @@ from shoalrt_export.networks.base import Network, NetworkConfig
 from shoalrt_export.networks.dmsnet import DMSNet, DMSNetConfig
 from shoalrt_export.networks.edge import Edge, EdgeConfig
 from shoalrt_export.networks.hybrid import Hybrid, HybridConfig
+from shoalrt_export.networks.precise import Precise, PreciseConfig
 
 ARCHITECTURES: dict[str, tuple[Callable[[Any], Network], type[NetworkConfig]]] = {
     "edge": (Edge, EdgeConfig),
+    "precise": (Precise, PreciseConfig),
     "dmsnet": (DMSNet, DMSNetConfig),
     "hybrid": (Hybrid, HybridConfig),
 }

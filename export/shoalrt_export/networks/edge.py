@@ -1,9 +1,9 @@
 """The default network: MobileNetV3 under DMSNet's neck and fusion, with both heads."""
 
 from dataclasses import dataclass
+from pathlib import Path
 
 from torch import Tensor, nn
-from torch.nn import functional as F
 
 from shoalrt_export.networks.acaf import ACAF
 from shoalrt_export.networks.base import DensityOutput, Network, NetworkConfig, Outputs
@@ -71,16 +71,17 @@ class Edge(Network):
         self.density_output = DensityOutput(half)
 
     def forward(self, image: Tensor) -> Outputs:
-        at4, at8, at16, at32 = self.encoder(self.normalise(image))
-        x = self.refine16(self.fuse16(self.neck16(at16), self.neck32(at32)))
-        x = self.refine8(self.fuse8(self.neck8(at8), x))
-        mask = self.mask_head(self.mask_fine(at4) + resize_like(self.mask_coarse(x), at4)).float()
-        # Density is damped away from the mask, so that empty water cannot add up to fish.
-        near_fish = F.max_pool2d(mask.detach().amax(1, keepdim=True), 6, 2, 2)
-        density = self.density_output(x + self.density_head(x), -F.softplus(-near_fish))
-        return {"mask": mask, "density": density}
+        return self.decode(image)[0]
 
-    def load_pretrained(self) -> None:
+    def decode(self, image: Tensor, encoded: Tensor | None = None) -> tuple[Outputs, list[Tensor]]:
+        at4, at8, at16, at32 = self.encoder(self.normalise(image))
+        fused = self.refine16(self.fuse16(self.neck16(at16), self.neck32(at32)))
+        x = self.refine8(self.fuse8(self.neck8(at8), fused))
+        mask = self.mask_head(self.mask_fine(at4) + resize_like(self.mask_coarse(x), at4)).float()
+        density = self.density_output(x + self.density_head(x), mask)
+        return {"mask": mask, "density": density}, [fused, at16, at32]
+
+    def load_pretrained(self, folder: Path | None = None) -> None:
         self.encoder.load_state_dict(MobileEncoder(pretrained=True).state_dict())
 
     def early_layers(self) -> list[nn.Module]:

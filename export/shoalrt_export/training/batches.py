@@ -32,6 +32,15 @@ class Batch(NamedTuple):
     """[B, 1, H/8, W/8] float32."""
     counted: Tensor
     """[B] bool: whether the example had points."""
+    sample: Tensor
+    """[B] the index of the sample that each shows, or -1 if there are simulated fish in it."""
+    placed: Tensor
+    """[B, 2, 3] where each lies in that sample: see `Example.placed`."""
+    encoded: Tensor | None = None
+    """What a frozen encoder made of `image`."""
+
+    def to(self, device: torch.device) -> "Batch":
+        return self._make(None if part is None else part.to(device) for part in self)
 
 
 class Span(NamedTuple):
@@ -41,7 +50,7 @@ class Span(NamedTuple):
     size: Size
 
 
-def collate(examples: Sequence[Example], max_sigma_px: float) -> Batch:
+def collate(examples: Sequence[Example], max_sigma_px: float, samples: Sequence[int] = ()) -> Batch:
     height, width = examples[0].image.shape[:2]
     masks = [
         np.full((height, width), IGNORE, np.uint8) if e.mask is None else e.mask for e in examples
@@ -52,6 +61,8 @@ def collate(examples: Sequence[Example], max_sigma_px: float) -> Batch:
         masks,
         [density_map(p, width, height, max_sigma_px)[None] for p in points],
         [e.points is not None for e in examples],
+        samples or [-1] * len(examples),
+        [np.eye(2, 3, dtype=np.float32) if e.placed is None else e.placed for e in examples],
     )
     return Batch(*(torch.from_numpy(np.array(array)) for array in arrays))
 
@@ -73,16 +84,20 @@ class Batches(torch.utils.data.Dataset[Batch]):
             self._stock_simulator()
 
     def __getitem__(self, span: Span) -> Batch:
-        examples = [self._example(place, span.size) for place in span.places]
-        return collate(examples, self._recipe.max_sigma_px)
+        samples, examples = zip(*(self._example(p, span.size) for p in span.places), strict=True)
+        return collate(examples, self._recipe.max_sigma_px, samples)
 
-    def _example(self, place: int, size: Size) -> Example:
+    def _example(self, place: int, size: Size) -> tuple[int, Example]:
         recipe, augment = self._recipe, AUGMENTATIONS[self._recipe.augmentation]
         rng = np.random.default_rng([recipe.seed, 0, place])
         if rng.random() >= recipe.simulated:
             epoch, position = divmod(place, len(self._samples))
             order = np.random.default_rng([recipe.seed, 1, epoch]).permutation(len(self._samples))
-            return augment(self._load(self._samples[order[position]]), size, rng)
+            return order[position], augment(self._load(self._samples[order[position]]), size, rng)
+        return -1, self._simulated(size, rng)
+
+    def _simulated(self, size: Size, rng: np.random.Generator) -> Example:
+        augment = AUGMENTATIONS[self._recipe.augmentation]
         drawn, cut_out = self._body_kinds
         if rng.random() < IN_REAL_PICTURES:
             real = self._load(self._samples[rng.integers(len(self._samples))])

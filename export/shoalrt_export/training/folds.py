@@ -7,7 +7,6 @@ import numpy as np
 
 from shoalrt.files import new_folder, write_json
 from shoalrt.pipeline import Pipeline
-from shoalrt_export.checkpoint import Checkpoint
 from shoalrt_export.data.splits import folds
 from shoalrt_export.evaluation.metrics import Metrics
 from shoalrt_export.evaluation.report import evaluate_into
@@ -22,7 +21,8 @@ def cross_validate(plan: Plan, k: int, output: Path) -> None:
     rows: dict[str, Metrics] = {}
     for number, (rest, held_out) in enumerate(folds(plan.samples, k, plan.recipe.seed), 1):
         folder = output / f"fold-{number}"
-        checkpoint = Checkpoint.load(plan.train(*plan.split(rest), folder))
+        plan.train(*plan.split(rest), folder)
+        checkpoint = plan.result(folder)
         bundle = write_bundle(checkpoint, new_folder(folder, "bundle"), name=folder.name)
         with Pipeline(bundle.folder) as pipeline:
             rows[folder.name] = evaluate_into(folder, pipeline, held_out)["all"]

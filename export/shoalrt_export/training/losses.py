@@ -4,33 +4,51 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from shoalrt_export.networks.base import Outputs
+from shoalrt_export.networks.base import Outputs, with_background
 from shoalrt_export.training.batches import Batch
 from shoalrt_export.training.recipe import Recipe
+from shoalrt_export.training.teacher import Lesson
 
 POISSON_WEIGHT = 0.2
 """Brings the density loss to about the size of the mask loss."""
 COUNT_WEIGHT = 0.5
+TEACHER_SHARE = 0.4
 
 
-def batch_loss(outputs: Outputs, batch: Batch, recipe: Recipe) -> Tensor:
+def batch_loss(
+    outputs: Outputs, batch: Batch, recipe: Recipe, lesson: Lesson | None = None
+) -> Tensor:
+    """With a lesson, each target lies between the labels and the teacher, or is the teacher's."""
     losses = []
-    if "mask" in outputs:
-        losses.append(mask_loss(outputs["mask"], batch.mask, dice=recipe.dice))
-    if "density" in outputs:
+    if (scores := outputs.get("mask")) is not None:
+        truth = class_shares(batch.mask, scores)
+        if lesson and lesson.mask is not None:
+            labels = truth[lesson.rows]
+            kept = (1 - TEACHER_SHARE * lesson.mask.sum(1, keepdim=True)) * labels
+            truth[lesson.rows] = kept + (1 - kept.sum(1, keepdim=True)) * lesson.mask
+        losses.append(mask_loss(scores, truth, dice=recipe.dice))
+    if (density := outputs.get("density")) is not None:
+        truth, counted = batch.density.clone(), batch.counted.clone()
+        if lesson and lesson.density is not None:
+            share = torch.where(counted[lesson.rows], TEACHER_SHARE, 1.0)[:, None, None, None]
+            truth[lesson.rows] = truth[lesson.rows].lerp(lesson.density, share)
+            counted[lesson.rows] = True
         measure = poisson_loss if recipe.density_loss == "poisson" else squared_loss
-        each = measure(outputs["density"].flatten(1), batch.density.flatten(1))
-        losses.append((each * batch.counted).sum() / batch.counted.sum().clamp_min(1))
+        each = measure(density.flatten(1), truth.flatten(1))
+        losses.append((each * counted).sum() / counted.sum().clamp_min(1))
     return torch.stack(losses).sum()
 
 
-def mask_loss(scores: Tensor, mask: Tensor, *, dice: bool) -> Tensor:
+def class_shares(mask: Tensor, scores: Tensor) -> Tensor:
+    """[B, classes, h, w]: how much of each of the scores' cells is labelled as each class."""
+    ids = torch.arange(scores.shape[1] + 1, device=mask.device, dtype=mask.dtype)
+    is_class = (mask[:, None] == ids[:, None, None]).float()
+    return F.avg_pool2d(is_class, mask.shape[2] // scores.shape[3])
+
+
+def mask_loss(scores: Tensor, truth: Tensor, *, dice: bool) -> Tensor:
     """Cross-entropy over the labelled pixels, each scored by the cell that it lies in."""
-    log_shares = F.pad(scores, (0, 0, 0, 0, 1, 0)).log_softmax(1)  # the background's logit is 0
-    ids = torch.arange(log_shares.shape[1], device=mask.device, dtype=mask.dtype)
-    truth = F.avg_pool2d(
-        (mask[:, None] == ids[:, None, None]).float(), mask.shape[2] // scores.shape[3]
-    )
+    log_shares = with_background(scores).log_softmax(1)
     loss = -(truth * log_shares).sum() / truth.sum().clamp_min(1)
     if dice:
         found = log_shares[:, 1:].exp() * truth.sum(1, keepdim=True)

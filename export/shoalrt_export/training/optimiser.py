@@ -47,7 +47,7 @@ class Optimiser:
         ]
         self._adam = torch.optim.AdamW(settings, fused=True)
         self._pairs = list(
-            zip(self.averaged.state_dict().values(), network.state_dict().values(), strict=True)
+            zip(self.averaged.learnt_state().values(), network.learnt_state().values(), strict=True)
         )
 
     def step(self, loss: Tensor, progress: float, steps_done: int) -> None:
@@ -71,14 +71,14 @@ class Optimiser:
 
     def state(self) -> dict[str, Tensor]:
         """All that `restore` needs besides the averaged weights."""
-        state = {f"weights/{name}": value for name, value in self._network.state_dict().items()}
+        state = {f"weights/{name}": value for name, value in self._network.learnt_state().items()}
         for name, weight in self._trained.items():
             state |= {f"{key}/{name}": value for key, value in self._adam.state[weight].items()}
         return state
 
     def restore(self, state: dict[str, Tensor]) -> None:
-        self._network.load_state_dict(
-            {n: state[f"weights/{n}"] for n in self._network.state_dict()}
+        self._network.load_learnt_state(
+            {n: state[f"weights/{n}"] for n in self._network.learnt_state()}
         )
         for name, weight in self._trained.items():
             if (step := state.get(f"step/{name}")) is not None:

@@ -31,6 +31,8 @@ class Plan:
         architecture: str | None,
         model: str | None,
         encoder: Path | None,
+        backbone: Path | None,
+        teacher: str | None,
         random_start: bool,
         recipe: str | None,
         minutes: float | None,
@@ -40,15 +42,17 @@ class Plan:
         device: str,
         say: Say,
     ) -> None:
-        self._validation, self._say = validation, say
+        self._validation, self._backbone, self._say = validation, backbone, say
         self._device = choose_device(device)
-        origin = Checkpoint.load(model) if model else None
+        origin = Checkpoint.load(model, backbone) if model else None
         if origin and architecture not in (None, origin.network.architecture):
             raise InputError(f"{model}: is {origin.network.architecture}, not {architecture}.")
         architecture = origin.network.architecture if origin else architecture or "edge"
 
+        if random_start and architecture == "precise":
+            raise InputError("precise never trains its backbone, so it cannot start at random.")
         changes: dict[str, Any] = {"freeze_early": False, "encoder_rate": 1} if random_start else {}
-        if encoder or (architecture == "edge" and not random_start):
+        if encoder or (architecture in ("edge", "precise") and not random_start):
             changes["initial_deviation"] = None  # it would erase the pretrained layers
         if minutes or epochs:
             changes |= {"minutes": minutes, "epochs": epochs}
@@ -60,6 +64,14 @@ class Plan:
         dataset = read_dataset(data, config.classes if origin or "classes" in shape else None)
         self.samples = dataset.samples
         config = network_config(architecture, {"classes": dataset.classes}, config)
+        self._teacher = Checkpoint.load(teacher, backbone) if teacher else None
+        if self._teacher and self._teacher.training is None:
+            raise InputError(f"{teacher}: is untrained, so it has nothing to teach.")
+        if self._teacher and (theirs := self._teacher.network.config.classes) != config.classes:
+            raise InputError(
+                f"{teacher}: knows the classes {', '.join(theirs)}, and not the data's "
+                f"{', '.join(config.classes)}. Fine-tune it on this data first."
+            )
 
         torch.manual_seed(self.recipe.seed)
         if origin:
@@ -67,7 +79,7 @@ class Plan:
         elif random_start:
             self._start = untrained(architecture, config)
         else:
-            self._start = pretrained(architecture, config, encoder, say)
+            self._start = pretrained(architecture, config, encoder, backbone, say)
 
     def split(self, samples: Sequence[Sample] | None = None) -> Split:
         """Divide these samples, or by default all, into those to train and to validate on."""
@@ -79,21 +91,26 @@ class Plan:
 
     def train(self, samples: Sequence[Sample], held_out: Sequence[Sample], folder: Path) -> Path:
         """Returns the checkpoint's path."""
-        start = copy.deepcopy(self._start)
+        start, teacher = copy.deepcopy((self._start, self._teacher))
         self._say(
             f"Training {start.network.architecture} on {self._device.type} with "
             f"{len(set(samples))} images, and {len(held_out)} for validation. "
             f"Classes: {', '.join(start.network.config.classes)}."
         )
         progress = train_in(
-            folder, lambda: Trainer(start, samples, held_out, self.recipe, folder, self._device)
+            folder,
+            lambda: Trainer(start, samples, held_out, self.recipe, folder, self._device, teacher),
         )
         if progress is None:
             self._say(f"{folder}: this run had finished already, so nothing more was trained.")
         elif progress.share < 1:
             self._say(f"Stopped early: no better for {progress.stale_epochs} epochs.")
         if self._start.training and held_out:
-            models = {"before": self._start, "after": Checkpoint.load(folder / MODEL_FILE)}
+            models = {"before": self._start, "after": self.result(folder)}
             rows = {when: measure(model, held_out) for when, model in models.items()}
             self._say(table("On the validation images", rows))
         return folder / MODEL_FILE
+
+    def result(self, folder: Path) -> Checkpoint:
+        """The model that `train` left in a folder."""
+        return Checkpoint.load(folder / MODEL_FILE, self._backbone)

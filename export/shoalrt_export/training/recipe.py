@@ -2,7 +2,7 @@
 
 from typing import Annotated, Literal
 
-from pydantic import BaseModel, Field, NonNegativeFloat, PositiveFloat, PositiveInt
+from pydantic import BaseModel, Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
 
 Share = Annotated[float, Field(ge=0, le=1)]
 
@@ -32,28 +32,32 @@ class Recipe(BaseModel, frozen=True, extra="forbid", allow_inf_nan=False):
     augmentation: Literal["field", "flips", "noise"]
     cropped: Share = 0
     simulated: Share = 0
+    echoes: NonNegativeInt = 0
 
     mixed_precision: bool = True
 
 
+_EDGE = Recipe(
+    batch=16,
+    learning_rate=2e-3,
+    encoder_rate=0.25,
+    weight_decay=0.05,
+    schedule="cosine",
+    max_gradient_norm=5,
+    average=0.999,
+    freeze_early=True,
+    dice=True,
+    density_loss="poisson",
+    max_sigma_px=12,
+    augmentation="field",
+    cropped=0.75,
+    simulated=0.25,
+    patience=None,
+)
+
 RECIPES = {
-    "edge": Recipe(
-        batch=16,
-        learning_rate=2e-3,
-        encoder_rate=0.25,
-        weight_decay=0.05,
-        schedule="cosine",
-        max_gradient_norm=5,
-        average=0.999,
-        freeze_early=True,
-        dice=True,
-        density_loss="poisson",
-        max_sigma_px=12,
-        augmentation="field",
-        cropped=0.75,
-        simulated=0.25,
-        patience=None,
-    ),
+    "edge": _EDGE,
+    "precise": _EDGE.model_copy(update={"echoes": 2, "average": 0.995, "cropped": 0.6}),
     # Section 3.1 of the DMSNet paper.
     "dmsnet": Recipe(
         batch=4, learning_rate=6e-5, weight_decay=0.05, schedule="polynomial", augmentation="flips"

@@ -18,7 +18,7 @@ def untrained(architecture: str, config: NetworkConfig) -> Checkpoint:
 
 
 def pretrained(
-    architecture: str, config: NetworkConfig, encoder: Path | None, say: Say
+    architecture: str, config: NetworkConfig, encoder: Path | None, backbone: Path | None, say: Say
 ) -> Checkpoint:
     """An untrained network, on a published encoder if it has one or `encoder` names one."""
     start = untrained(architecture, config)
@@ -27,7 +27,7 @@ def pretrained(
             raise InputError("Only dmsnet can start from a TransNeXt checkpoint.")
         say(str(load_transnext(start.network, encoder)))
     try:
-        start.network.load_pretrained()
+        start.network.load_pretrained(backbone)
     except OSError as error:
         raise ShoalError(
             "The pretrained backbone could not be downloaded from huggingface.co. "

@@ -3,9 +3,10 @@
 import hashlib
 import math
 import os
+import shutil
 import time
 from collections import Counter
-from collections.abc import Generator, Iterator, Sequence
+from collections.abc import Generator, Iterable, Iterator, Sequence
 from dataclasses import asdict, dataclass, fields, replace
 from pathlib import Path
 
@@ -20,11 +21,16 @@ from shoalrt_export.data.sample import Sample
 from shoalrt_export.networks import Network
 from shoalrt_export.networks.base import DensityOutput
 from shoalrt_export.training.batches import Batch, Batches, Span, collate
+from shoalrt_export.training.echoes import echoed
+from shoalrt_export.training.hints import Hints
 from shoalrt_export.training.losses import batch_loss
 from shoalrt_export.training.optimiser import DIVERGED, Optimiser
 from shoalrt_export.training.recipe import Recipe
+from shoalrt_export.training.teacher import Teacher
 
 RESUME_FILE = "resume.safetensors"
+LESSONS = "lessons"
+HINT_WEIGHT = 1.5
 SAVE_EVERY_S = 60
 CUDA_LOADERS = 6
 MAY_CHANGE_ON_RESUME = {"epochs", "minutes", "patience", "mixed_precision"}
@@ -59,6 +65,7 @@ class Trainer:
         recipe: Recipe,
         folder: Path,
         device: torch.device,
+        teacher: Checkpoint | None = None,
     ) -> None:
         self._samples, self._validation, self._recipe = samples, validation, recipe
         self._folder, self._device = folder, device
@@ -66,13 +73,17 @@ class Trainer:
         self._mixed = recipe.mixed_precision and _has_fast_bfloat16(device)
         self._network = _prepare(start, recipe, device)
         self._optimiser = Optimiser(self._network, recipe)
+        if self._mixed:
+            self._network.lower_frozen_precision()
         self._training = Training(
             data=Counter(sample.source for sample in dict.fromkeys(samples)),
             recipe=recipe.model_dump(mode="json"),
             started_from=start.training,
+            taught_by=teacher and teacher.training,
         )
+        licences = (teacher.licences if teacher else {}) | start.licences
         self._result = Checkpoint(
-            self._optimiser.averaged, _taught(start, samples), self._training, start.licences
+            self._optimiser.averaged, _taught(start, samples, teacher), self._training, licences
         )
         self._labels = _fingerprint([*samples, *validation])
         self.progress = Progress()
@@ -80,6 +91,13 @@ class Trainer:
             self._resume(folder / RESUME_FILE)
         elif (folder / MODEL_FILE).exists():
             raise InputError(f"{folder}: already holds a trained model. Choose another folder.")
+        elif teacher:
+            self._save(
+                model=False
+            )  # so that the teacher's maps in this folder are known to be this run's
+        self._teacher, self._hints = None, Hints()
+        if teacher and not self.finished():
+            self._teacher = Teacher(teacher, samples, folder / LESSONS, device, mixed=self._mixed)
 
     def run(self) -> Generator[Progress, None, None]:
         """Train until the budget or the patience is spent, yielding after each step.
@@ -94,8 +112,11 @@ class Trainer:
         loader = torch.utils.data.DataLoader(
             batches, None, sampler=self._spans(), num_workers=loaders
         )
+        stream: Iterable[Batch] = loader
+        if self._network.frozen_encoder:
+            stream = echoed(loader, self._encode, recipe.echoes, recipe.seed)
         saved_at = ticked_at = time.monotonic()
-        for batch in loader:
+        for batch in stream:
             epoch = progress.examples // len(self._samples)
             self._step(batch)
             now = time.monotonic()
@@ -114,6 +135,8 @@ class Trainer:
                 self._save()
                 raise
             if finished:
+                self._teacher = None  # Windows cannot delete a mapped file
+                shutil.rmtree(self._folder / LESSONS, ignore_errors=True)
                 return
 
     def finished(self) -> bool:
@@ -138,11 +161,19 @@ class Trainer:
             yield Span(range(place, place + count), size)
             place += count
 
+    def _encode(self, image: Tensor) -> Tensor:
+        return self._network.encode(image.to(self._device))
+
     def _loss(self, network: Network, batch: Batch) -> Tensor:
-        batch = Batch(*(part.to(self._device) for part in batch))
+        batch = batch.to(self._device)
         with torch.autocast(self._device.type, torch.bfloat16, self._mixed):
-            outputs = network(batch.image)
-        return batch_loss(outputs, batch, self._recipe)
+            outputs, maps = network.decode(batch.image, batch.encoded)
+        lesson = self._teacher and self._teacher.lesson(batch)
+        loss = batch_loss(outputs, batch, self._recipe, lesson)
+        if lesson and lesson.features is not None and maps:
+            taught = [inner[lesson.rows] for inner in maps]
+            loss = loss + HINT_WEIGHT * self._hints.loss(taught, lesson.features)
+        return loss
 
     def _step(self, batch: Batch) -> None:
         progress, loss = self.progress, self._loss(self._network, batch)
@@ -165,7 +196,7 @@ class Trainer:
             progress.best_loss, progress.stale_epochs = progress.validation_loss, 0
             self._save(best=True)
 
-    def _save(self, *, best: bool = False) -> None:
+    def _save(self, *, best: bool = False, model: bool = True) -> None:
         progress = self.progress
         spent = {"examples": progress.examples, "minutes": round(progress.seconds / 60, 1)}
         result = replace(self._result, training=self._training.model_copy(update=spent))
@@ -174,12 +205,12 @@ class Trainer:
         extra = {
             EXTRA + name: value for name, value in (self._optimiser.state() | counters).items()
         }
-        result.save(self._folder / RESUME_FILE, result.network.state_dict() | extra)
-        if best or progress.best_loss == math.inf:
+        result.save(self._folder / RESUME_FILE, result.network.learnt_state() | extra)
+        if model and (best or progress.best_loss == math.inf):
             result.save(self._folder / MODEL_FILE)
 
     def _resume(self, path: Path) -> None:
-        saved = Checkpoint.load(path)
+        saved = Checkpoint.load_learnt(path)
         state = {k.removeprefix(EXTRA): v for k, v in safetensors.torch.load_file(path).items()}
         theirs, ours = _identity(saved, state["labels"]), _identity(self._result, self._labels)
         if changed := [key for key in ours if ours[key] != theirs.get(key)]:
@@ -187,7 +218,7 @@ class Trainer:
                 f"{self._folder}: holds a run with another {', '.join(changed)}. "
                 "Repeat its command to resume it, or choose another folder."
             )
-        self._optimiser.averaged.load_state_dict(saved.network.state_dict())
+        self._optimiser.averaged.load_learnt_state(saved.network.learnt_state())
         self._optimiser.restore(state)
         for field in fields(self.progress):
             kind = type(getattr(self.progress, field.name))
@@ -207,17 +238,24 @@ def _fingerprint(samples: Sequence[Sample]) -> Tensor:
 def _identity(checkpoint: Checkpoint, labels: Tensor) -> dict[str, object]:
     """What must stay the same for a run to be resumed."""
     training = checkpoint.training or Training(data={})
-    recipe = {k: v for k, v in training.recipe.items() if k not in MAY_CHANGE_ON_RESUME}
-    start, network = training.started_from, checkpoint.network.config
-    return {"data set": labels.tolist(), "starting model": start, "network": network, **recipe}
+    recipe = Recipe(**training.recipe).model_dump(exclude=MAY_CHANGE_ON_RESUME)
+    return recipe | {
+        "data set": labels.tolist(),
+        "starting model": training.started_from,
+        "teacher": training.taught_by,
+        "network": checkpoint.network.config,
+    }
 
 
-def _taught(start: Checkpoint, samples: Sequence[Sample]) -> tuple[Output, ...]:
+def _taught(
+    start: Checkpoint, samples: Sequence[Sample], teacher: Checkpoint | None
+) -> tuple[Output, ...]:
     """The heads that will have been trained."""
     labelled: dict[Output, bool] = {
         "mask": any(sample.read_mask is not None for sample in samples),
         "density": any(sample.points is not None for sample in samples),
     }
+    labelled |= dict.fromkeys(teacher.outputs if teacher else (), True)
     heads = [head for head in labelled if head in start.network.outputs]
     if not any(labelled[head] for head in heads):
         needed = "masks or polygons" if heads == ["mask"] else "points, boxes or polygons"
