@@ -101,8 +101,8 @@ def main() -> None:
     machine, results = hardware(device_of(kernels)), []
     print(machine["device"])
     for architecture in ARCHITECTURES:
-        if architecture == "edge" and not find_spec("timm"):
-            print("edge is not timed, since timm is not installed.")
+        if architecture in ("edge", "precise") and not find_spec("timm"):
+            print(f"{architecture} is not timed, since timm is not installed.")
             continue
         results.append(measure(kernels, build(architecture)))
         print(table(results[-1]))

@@ -57,6 +57,8 @@ class Manifest(BaseModel, frozen=True):
     classes: Annotated[tuple[str, ...], Field(min_length=2, max_length=255)]
     weights: File
     graphs: tuple[Graph, ...]
+    int8: File | None = None
+    """An 8-bit graph for the CPU, which holds its own weights."""
     trained: bool
     training: Training | None = None
     licences: dict[str, str] = {}

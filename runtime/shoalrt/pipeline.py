@@ -11,7 +11,7 @@ from weakref import WeakSet
 import numpy as np
 
 from shoalrt.arrays import Floats, Image
-from shoalrt.backends import open_sessions
+from shoalrt.backends import GPU_BACKENDS, open_sessions
 from shoalrt.bundle import DEFAULT_MODEL, Bundle, ModelName, Output
 from shoalrt.errors import BackendError, BundleError, InputError, ShoalError
 from shoalrt.feed import Feed
@@ -99,7 +99,7 @@ class Pipeline:
             receiver = Receiver(address, inbox)
             stream = Stream(self._each(receiver.events()), receiver, inbox, every_s=every_s)
         else:
-            video = VideoFile(source, gpu=self.backend != "cpu")
+            video = VideoFile(source, gpu=self.backend in GPU_BACKENDS)
             results = map_ahead(self._analyse, video.frames(sampler), FRAMES_IN_FLIGHT)
             stream = Stream(results, video, every_s=every_s)
         self._streams.add(stream)

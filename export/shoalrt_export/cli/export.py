@@ -1,5 +1,6 @@
 """`shoalrt export`."""
 
+from collections.abc import Sequence
 from pathlib import Path
 
 import click
@@ -17,6 +18,15 @@ from shoalrt_export import cli
     type=cli.ARCHITECTURE,
     help="Export random weights, for benchmarking.",
 )
+@click.option(
+    "--calibrate",
+    "calibration",
+    multiple=True,
+    metavar="DATA",
+    type=click.Path(path_type=Path),
+    help="For edge: add a faster, 8-bit graph, calibrated on this labelled set or video. "
+    "May be repeated.",
+)
 @cli.backbone
 @cli.settings
 @click.option(
@@ -32,6 +42,7 @@ def export(
     checkpoint: str | None,
     output: Path,
     architecture: str | None,
+    calibration: Sequence[Path],
     backbone: Path | None,
     settings: dict[str, str],
     licences: dict[str, str],
@@ -48,6 +59,7 @@ def export(
 
     from shoalrt_export.checkpoint import Checkpoint
     from shoalrt_export.export.writer import write_bundle
+    from shoalrt_export.int8.pictures import calibration_pictures
     from shoalrt_export.settings import network_config
     from shoalrt_export.training.start import adapted, untrained
 
@@ -59,7 +71,17 @@ def export(
         config = network_config(model.network.architecture, settings, model.network.config)
         model = adapted(model, config, click.echo)
     model.licences |= licences
+    pictures, config = [], model.network.config
+    if calibration:
+        if model.network.architecture != "edge":
+            raise click.UsageError("--calibrate works only for edge and models trained from it.")
+        pictures = calibration_pictures(calibration, config.width, config.height)
     write_bundle(
-        model, output, report=lambda file, error: click.echo(f"{file}: {error:.1e} from PyTorch")
+        model,
+        output,
+        calibration=pictures,
+        report=lambda file, error: click.echo(f"{file}: {error:.1e} from PyTorch"),
     )
     click.echo(f"Wrote {output}")
+    if model.training and model.network.architecture == "edge" and not calibration:
+        click.echo("It has no 8-bit graph. With --calibrate DATA it would be faster on a CPU.")

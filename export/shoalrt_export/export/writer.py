@@ -2,11 +2,13 @@
 
 import copy
 import tempfile
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
+import numpy as np
 import onnx_ir as ir
 
+from shoalrt.arrays import Image
 from shoalrt.backends.agreement import TOLERANCE, relative_error
 from shoalrt.backends.onnx_runtime import CpuSession
 from shoalrt.backends.session import Outputs
@@ -18,6 +20,7 @@ from shoalrt_export.checkpoint import Checkpoint
 from shoalrt_export.export.graph import plugins_of, to_onnx, trace
 from shoalrt_export.export.stepping import run_fused
 from shoalrt_export.export.weights import WEIGHTS_FILE, external_tensors, stored_tensors
+from shoalrt_export.int8.graph import quantise
 
 PRECISIONS: tuple[Precision, ...] = ("fp32", "fp16")
 
@@ -30,9 +33,13 @@ def write_bundle(
     folder: Path,
     *,
     name: str | None = None,
+    calibration: Sequence[Image] = (),
     report: Report = lambda file, error: None,
 ) -> Bundle:
-    """Export into `folder`, which must be new or empty. It appears whole or not at all."""
+    """Export into `folder`, which must be new or empty. It appears whole or not at all.
+
+    With `calibration` pictures of the network's input size, it also gets an 8-bit graph.
+    """
     folder = folder.resolve()
     require_empty(folder)
     folder.parent.mkdir(parents=True, exist_ok=True)
@@ -50,6 +57,7 @@ def write_bundle(
             classes=network.config.classes,
             weights=File(file=WEIGHTS_FILE, sha256=sha256(draft / WEIGHTS_FILE)),
             graphs=tuple(graphs),
+            int8=_write_int8(draft / graphs[0].file, calibration, report) if calibration else None,
             trained=checkpoint.training is not None,
             training=checkpoint.training,
             licences=checkpoint.licences,
@@ -97,3 +105,17 @@ def _write_files(checkpoint: Checkpoint, folder: Path, report: Report) -> list[G
                 Graph(file=path.name, sha256=sha256(path), precision=precision, plugins=plugins)
             )
     return graphs
+
+
+def _write_int8(fp32: Path, pictures: Sequence[Image], report: Report) -> File:
+    path = fp32.with_name("int8.onnx")
+    ir.save(quantise(fp32, pictures), path)
+    exact, rounded = CpuSession(fp32), CpuSession(path)
+    error = float(np.mean([relative_error(rounded(p), exact(p)) for p in pictures]))
+    if error > TOLERANCE["int8"]:
+        raise BundleError(
+            f"In 8 bits this model differs from FP32 by {error:.0%}, so no bundle was written. "
+            "Train it on with the edge recipe, or leave out --calibrate."
+        )
+    report(path.name, error)
+    return File(file=path.name, sha256=sha256(path))

@@ -10,6 +10,7 @@ from torch import Tensor
 from shoalrt.errors import ShoalError
 from shoalrt_export.networks import Network
 from shoalrt_export.training.recipe import Recipe
+from shoalrt_export.training.rounding import Rounding
 
 WARM_UP = 0.02
 """The share of a cosine schedule over which the rate rises."""
@@ -33,6 +34,7 @@ class Optimiser:
         self._network, self._recipe = network, recipe
         self._skipped = 0
         self.averaged = copy.deepcopy(network).eval().requires_grad_(False)
+        self._rounding = Rounding(network) if recipe.rounding else None
         self._trained = {n: p for n, p in network.named_parameters() if p.requires_grad}
         groups: dict[tuple[bool, bool], list[Tensor]] = {}
         for name, weight in self._trained.items():
@@ -61,9 +63,12 @@ class Optimiser:
                 raise ShoalError(DIVERGED)
             return
         self._skipped = 0
+        factor = rate_factor(recipe.schedule, progress)
         for group in self._adam.param_groups:
-            group["lr"] = group["peak"] * rate_factor(recipe.schedule, progress)
+            group["lr"] = group["peak"] * factor
         self._adam.step()
+        if self._rounding:
+            self._rounding.step(factor)
         decay = min(recipe.average, steps_done / (steps_done + 10))  # forgets the start quickly
         for average, current in self._pairs:
             if average.is_floating_point():

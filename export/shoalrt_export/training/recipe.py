@@ -24,6 +24,7 @@ class Recipe(BaseModel, frozen=True, extra="forbid", allow_inf_nan=False):
     average: Annotated[float, Field(ge=0, lt=1)] = 0
     initial_deviation: PositiveFloat | None = None
     freeze_early: bool = False
+    rounding: bool = False
 
     dice: bool = False
     density_loss: Literal["mse", "poisson"] = "mse"
@@ -46,6 +47,7 @@ _EDGE = Recipe(
     max_gradient_norm=5,
     average=0.999,
     freeze_early=True,
+    rounding=True,
     dice=True,
     density_loss="poisson",
     max_sigma_px=12,
@@ -57,7 +59,9 @@ _EDGE = Recipe(
 
 RECIPES = {
     "edge": _EDGE,
-    "precise": _EDGE.model_copy(update={"echoes": 2, "average": 0.995, "cropped": 0.6}),
+    "precise": _EDGE.model_copy(
+        update={"rounding": False, "echoes": 2, "average": 0.995, "cropped": 0.6}
+    ),
     # Section 3.1 of the DMSNet paper.
     "dmsnet": Recipe(
         batch=4, learning_rate=6e-5, weight_decay=0.05, schedule="polynomial", augmentation="flips"

@@ -13,7 +13,8 @@ if TYPE_CHECKING:
     from shoalrt.bundle import Bundle
 
 GPU_BACKENDS = ("tensorrt", "tensorrt-rtx", "cuda")
-BACKENDS = (*GPU_BACKENDS, "cpu")
+CPU_BACKENDS = ("cpu", "cpu-fp32")
+BACKENDS = (*GPU_BACKENDS, *CPU_BACKENDS)
 """The best first."""
 
 
@@ -53,8 +54,8 @@ def _open(bundle: Bundle, backend: str) -> Session:
     from shoalrt.backends.gpu import NoGpu, find_gpu
     from shoalrt.backends.onnx_runtime import open_cpu
 
-    if backend == "cpu":
-        return open_cpu(bundle)
+    if backend in CPU_BACKENDS:
+        return open_cpu(bundle, int8=backend == "cpu")
     try:
         gpu = find_gpu()
         if backend == "cuda":

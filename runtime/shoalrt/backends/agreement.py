@@ -5,7 +5,7 @@ import numpy as np
 from shoalrt.backends.session import Outputs
 from shoalrt.errors import BackendError
 
-TOLERANCE = {"fp32": 1e-3, "fp16": 3e-2}
+TOLERANCE = {"fp32": 1e-3, "fp16": 3e-2, "int8": 0.2}
 """Relative error allowed against FP32. Overflow, or a wrong layout, gives errors near 1."""
 
 

@@ -40,5 +40,7 @@ class CpuSession:
         self._session = None
 
 
-def open_cpu(bundle: Bundle) -> CpuSession:
-    return CpuSession(bundle.verified_path(bundle.graph("fp32")))
+def open_cpu(bundle: Bundle, *, int8: bool = False) -> CpuSession:
+    """The FP32 graph, or with `int8` the 8-bit one if the bundle has it."""
+    quantised = bundle.manifest.int8 if int8 else None
+    return CpuSession(bundle.verified_path(quantised or bundle.graph("fp32")))

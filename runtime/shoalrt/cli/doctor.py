@@ -15,7 +15,7 @@ from shoalrt.files import write_json
 @click.option("--seconds", type=options.POSITIVE, default=0.5, help="Time for each latency.")
 @click.option("--json", "json_file", type=options.FILE, help="Also write a report to send us.")
 def doctor(model: str | None, seconds: float, json_file: Path | None) -> None:
-    """Check the installation, and each backend against the CPU's result."""
+    """Check the installation, and each backend against the CPU's FP32 result."""
     from shoalrt.bundle import DEFAULT_MODEL, Bundle
     from shoalrt.doctor.report import examine
 
@@ -61,7 +61,7 @@ def _outcome(trial: dict[str, Any]) -> str:
         return f"{trial['status']}: {trial['reason']}"
     figures = trial["benchmark"]
     return (
-        f"ok: {trial['error']:.2%} from the CPU's result, model {figures['model']['fps']:.1f} FPS, "
+        f"ok: {trial['error']:.2%} from FP32, model {figures['model']['fps']:.1f} FPS, "
         f"streaming {figures['stream']['fps']:.1f} FPS"
         + (", without a CUDA graph" if trial["capture_failed"] else "")
     )

@@ -76,7 +76,7 @@ def _trial(bundle: Bundle, backend: str, seconds: float) -> dict[str, Any]:
     except ShoalError as error:
         status = "unavailable" if isinstance(error, Unavailable) else "failed"
         return {"status": status, "reason": str(error)}
-    if found["error"] > TOLERANCE["fp16"]:
+    if found["error"] > TOLERANCE["int8" if backend == "cpu" else "fp16"]:
         wrong = f"is off by {found['error']:.1%}" if math.isfinite(found["error"]) else "is invalid"
         return {"status": "failed", "reason": f"After repeated runs, its result {wrong}."}
     return {"status": "ok", **found}

@@ -14,7 +14,8 @@ SAMPLES, SAMPLE_BYTES = 16, 1 << 16
 
 
 def settings_id(pipeline: Pipeline, options: Options) -> str:
-    models = [b.manifest.model_dump(include={"weights", "graphs"}) for b in pipeline.bundles]
+    files = {"weights", "graphs", "int8"} if pipeline.backend == "cpu" else {"weights", "graphs"}
+    models = [b.manifest.model_dump(include=files, exclude_none=True) for b in pipeline.bundles]
     region = pipeline.region and asdict(pipeline.region)
     return _digest(__version__, models, region, asdict(options))
 

@@ -1,0 +1,37 @@
+"""The pictures to calibrate on."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import closing
+from itertools import islice
+from pathlib import Path
+
+import numpy as np
+
+from shoalrt.arrays import Image
+from shoalrt.resize import resize
+from shoalrt.video.file import VideoFile
+from shoalrt.video.timing import Sampler
+from shoalrt_export.data.formats import read_dataset
+from shoalrt_export.simulator.bodies import procedural_body
+from shoalrt_export.simulator.school import simulate
+
+REAL, SIMULATED = 80, 20
+"""Simulated scenes are added, so that one site's frames do not leave the ranges too narrow."""
+
+
+def calibration_pictures(sources: Sequence[Path], width: int, height: int) -> list[Image]:
+    """Spread evenly over each labelled set or video."""
+    each, rng = -(-REAL // len(sources)), np.random.default_rng(0)
+    real = [resize(image, width, height) for path in sources for image in _spread(path, each)]
+    bodies = [procedural_body(rng) for _ in range(16)]
+    return real + [simulate(bodies, width, height, rng).image for _ in range(SIMULATED)]
+
+
+def _spread(source: Path, count: int) -> Iterator[Image]:
+    if source.is_dir():
+        samples = read_dataset([source]).samples
+        yield from (sample.load().image for sample in samples[:: -(-len(samples) // count)])
+        return
+    with closing(VideoFile(source)) as video:
+        frames = video.decode(Sampler((video.duration_s or count) / count))
+        yield from (frame.image for frame in islice(frames, count))

@@ -1,0 +1,104 @@
+"""Rewrites of the FP32 graph that make it suit 8-bit kernels."""
+
+import numpy as np
+import onnx_ir as ir
+
+from shoalrt_export.int8.editing import (
+    Editor,
+    by_row,
+    constant,
+    is_conv,
+    is_depthwise,
+    only_user,
+    set_weights,
+    shape,
+    source,
+    weights,
+)
+
+LANES = 16
+"""ONNX Runtime's depth-wise kernels are four times as slow for other multiples of channels."""
+CHANNELWISE = {"Relu", "HardSwish", "HardSigmoid", "Mul", "GlobalAveragePool"}
+MEDIAN_STEP, MEDIAN_FROM = 3, 200
+"""A median of at least this many values is taken from every third, as TopK is slow."""
+
+
+def prepare(model: ir.Model) -> None:
+    for rewrite in (_fold_batch_norm, _name_pooling, _thin_median, _widen):
+        for node in list(model.graph):
+            rewrite(node)
+        for node in reversed(model.graph):
+            if not any(value.uses() or value.is_graph_output() for value in node.outputs):
+                model.graph.remove(node, safe=True)
+
+
+def _fold_batch_norm(conv: ir.Node) -> None:
+    if is_conv(conv) and (norm := only_user(conv.outputs[0], "BatchNormalization")):
+        gain, shift, mean, variance = map(constant, norm.inputs[1:])
+        gain = gain / np.sqrt(variance + norm.attributes.get_float("epsilon", 1e-5))
+        kernel, bias = weights(conv)
+        set_weights(conv, kernel * by_row(gain), (bias - mean) * gain + shift)
+        norm.outputs[0].replace_all_uses_with(conv.outputs[0])
+
+
+def _name_pooling(node: ir.Node) -> None:
+    if node.op_type == "ReduceMean" and (size := shape(node.outputs[0]))[2:] == (1, 1):
+        if size[:2] == shape(source(node))[:2]:
+            node.op_type = "GlobalAveragePool"
+            node.resize_inputs(1)
+            node.attributes.clear()
+
+
+def _thin_median(node: ir.Node) -> None:
+    if node.op_type != "TopK" or (length := shape(source(node))[-1]) < MEDIAN_FROM:
+        return
+    if constant(node.inputs[1]).item() == length // 2 + 1:
+        edit, kept = Editor(node), np.arange(0, length, MEDIAN_STEP)
+        bounds = np.array([[0], [length], [-1], [MEDIAN_STEP]])
+        node.replace_input_with(0, edit.op("Slice", source(node), *bounds))
+        node.replace_input_with(1, edit.constant(np.array([len(kept) // 2 + 1])))
+        for output in node.outputs:
+            output.shape = None
+
+
+def _widen(depthwise: ir.Node) -> None:
+    """Add empty channels to a depth-wise convolution, and to all that shares its channels."""
+    if not is_depthwise(depthwise) or not (spare := -shape(depthwise.outputs[0])[1] % LANES):
+        return
+    if not (values := channel_group(depthwise.outputs[0])):
+        return
+    for value in values:
+        if (maker := value.producer()) and is_conv(maker):
+            kernel, bias = weights(maker)
+            if is_depthwise(maker):
+                maker.attributes["group"] = ir.AttrInt64("group", len(kernel) + spare)
+            set_weights(
+                maker, np.pad(kernel, [(0, spare), *[(0, 0)] * 3]), np.pad(bias, (0, spare))
+            )
+        for user in value.consumers():
+            if is_conv(user) and user.attributes.get_int("group", 1) == 1:
+                kernel, bias = weights(user)
+                set_weights(user, np.pad(kernel, [(0, 0), (0, spare), (0, 0), (0, 0)]), bias)
+    for value in values:
+        batch, channels, *size = shape(value)
+        value.shape = ir.Shape([batch, channels + spare, *size])
+
+
+def channel_group(start: ir.Value) -> list[ir.Value]:
+    """The maps that share a map's channels. Empty unless only plain convolutions bound them."""
+    values = [start]
+    for value in values:
+        maker = value.producer()
+        if maker is None or value.is_graph_output():
+            return []
+        for node in (maker, *value.consumers()):
+            if node.op_type in CHANNELWISE or is_depthwise(node):
+                linked = (
+                    [source(node), *node.outputs]
+                    if is_conv(node)
+                    else [*node.inputs, *node.outputs]
+                )
+                values += [v for v in dict.fromkeys(linked) if v is not None and v not in values]
+            elif not is_conv(node) or node.attributes.get_int("group", 1) > 1:
+                return []
+    return values

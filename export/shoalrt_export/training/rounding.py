@@ -1,0 +1,50 @@
+"""Readies MobileNet's hard-swish layers for 8 bits while it trains.
+
+All the channels of a map share one 8-bit grid. As published, a few are fifty times as large as
+the rest, which then have almost no levels; and unlike ReLU's, they cannot be rescaled afterwards.
+"""
+
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+STEP = 1 / 16
+EXPANDED_PEAK, FILTERED_PEAK = 9, 16
+SHRINK, SHRINK_EVERY = 0.985, 4
+
+
+class Rounding:
+    """Shrinks each channel that passes a peak, and rounds what depth-wise layers will amplify."""
+
+    def __init__(self, network: nn.Module) -> None:
+        self._steps = 0
+        self._too_large: list[tuple[nn.BatchNorm2d, Tensor]] = []
+        for block in network.modules():
+            if isinstance(getattr(getattr(block, "bn2", None), "act", None), nn.Hardswish):
+                self._attach(block)
+
+    def _attach(self, block: Any) -> None:
+        """`block` is one of timm's inverted residuals."""
+        block.bn1.act.register_forward_pre_hook(lambda _, given: _round(given[0]))
+        block.bn1.register_forward_hook(lambda _, given, x: _round(x))
+        for norm, peak in ((block.bn1, EXPANDED_PEAK), (block.bn2, FILTERED_PEAK)):
+            norm.register_forward_hook(lambda norm, _, x, peak=peak: self._watch(norm, x, peak))
+
+    def _watch(self, norm: nn.BatchNorm2d, x: Tensor, peak: float) -> None:
+        if self._steps % SHRINK_EVERY == 0:
+            self._too_large.append((norm, x.detach().amax((0, 2, 3)) > peak))
+
+    @torch.no_grad()
+    def step(self, rate_factor: float) -> None:
+        """After the optimiser's step. The shrinking slows with its rate, so that it can keep up."""
+        for norm, channels in self._too_large:
+            for weight in (norm.weight, norm.bias):
+                weight[channels] *= SHRINK**rate_factor
+        self._too_large.clear()
+        self._steps += 1
+
+
+def _round(x: Tensor) -> None:
+    """In place and unseen by autograd, so that gradients pass straight through."""
+    x.data.mul_(1 / STEP).round_().mul_(STEP)
