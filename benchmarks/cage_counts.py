@@ -34,7 +34,7 @@ def main() -> None:
             for row in rows:
                 found, reference = counts[int(row["frame"])], int(row["count"])
                 print(
-                    f"  frame {row['frame']}: {found:.1f} for {reference}, {found / reference - 1:+.0%}"
+                    f"  {row['frame']}: {found:.1f} for {reference}, {found / reference - 1:+.0%}"
                 )
 
 

@@ -96,25 +96,16 @@ def page(browser):
 @pytest.fixture(scope="session")
 def labelled(tmp_path_factory):
     """A set of 24 small simulated scenes, with masks and points."""
-    import json
-
-    import cv2
     import numpy as np
 
+    from benchmarks.simulated_scenes import write_set
     from shoalrt_export.simulator.bodies import procedural_body
     from shoalrt_export.simulator.school import simulate
 
-    folder = tmp_path_factory.mktemp("data") / "scenes"
-    rng, points = np.random.default_rng(0), {}
+    rng = np.random.default_rng(0)
     bodies = [procedural_body(rng) for _ in range(8)]
-    for number in range(24):
-        scene, name = simulate(bodies, 256, 160, rng), f"dive{number // 3}_{number:06}"
-        points[name] = scene.points.tolist()
-        for kind, array in (("images", scene.image[..., ::-1]), ("masks", scene.mask * 255)):
-            (folder / kind).mkdir(parents=True, exist_ok=True)
-            cv2.imwrite(str(folder / kind / f"{name}.png"), array)
-    (folder / "points.json").write_text(json.dumps(points))
-    return folder
+    scenes = ((f"dive{n // 3}_{n:06}", simulate(bodies, 256, 160, rng)) for n in range(24))
+    return write_set(tmp_path_factory.mktemp("data") / "scenes", scenes)
 
 
 @pytest.fixture(scope="session")

@@ -15,9 +15,9 @@ from shoalrt_export.data.augment import AUGMENTATIONS, noise
 from shoalrt_export.data.density import adaptive_sigmas, density_map
 from shoalrt_export.data.sample import IGNORE, Example
 from shoalrt_export.simulator.bodies import cut_out_bodies, procedural_body
-from shoalrt_export.simulator.school import Fish, render, simulate
+from shoalrt_export.simulator.school import Fish, add_school, render, simulate
 from shoalrt_export.training.batches import collate
-from shoalrt_export.training.losses import batch_loss, mask_loss, poisson_loss
+from shoalrt_export.training.losses import batch_loss, class_shares, mask_loss, poisson_loss
 from shoalrt_export.training.recipe import RECIPES
 
 BODY = procedural_body(np.random.default_rng(0))
@@ -108,7 +108,9 @@ def test_mask_loss_is_cross_entropy_over_the_labelled_pixels():
     mask[0, :7] = IGNORE
     logits = F.interpolate(torch.cat([torch.zeros(2, 1, 3, 5), scores], 1), scale_factor=4)
     expected = F.cross_entropy(logits, mask.long(), ignore_index=IGNORE)
-    assert mask_loss(scores, mask, dice=False) == pytest.approx(expected.item())
+    assert mask_loss(scores, class_shares(mask, scores), dice=False) == pytest.approx(
+        expected.item()
+    )
 
 
 def test_poisson_loss_is_zero_at_the_truth_and_sees_a_faint_haze():
@@ -126,3 +128,14 @@ def test_an_unlabelled_kind_teaches_nothing():
     ).backward()
     assert outputs["mask"].grad.flatten(1).any(1).tolist() == [False, True]
     assert outputs["density"].grad.flatten(1).any(1).tolist() == [True, False]
+
+
+def test_a_school_in_a_real_picture_keeps_the_labels_of_the_fish_that_it_leaves_in_view():
+    grid = np.float32([(x, y) for x in range(5, 240, 10) for y in range(5, 120, 10)])
+    real = Example(WATER.astype(np.uint8), np.zeros((120, 240), np.uint8), grid)
+    scene = add_school(real, [BODY], np.random.default_rng(0))
+    on_added = scene.mask[tuple(scene.points.astype(int).T[::-1])] > 0
+    in_view = grid[scene.mask[tuple(grid.astype(int).T[::-1])] == 0]
+    assert on_added.any() and len(in_view) < len(grid)
+    assert np.array_equal(scene.points[: len(in_view)], in_view)
+    assert add_school(replace(real, points=None), [BODY], np.random.default_rng(0)).points is None

@@ -1,4 +1,4 @@
-"""Evens out the ranges of a map's channels, which share one 8-bit grid, without changing the result."""
+"""Evens out the ranges of a map's channels, which share one 8-bit grid."""
 
 import numpy as np
 import onnx_ir as ir

@@ -42,11 +42,10 @@ def _fold_batch_norm(conv: ir.Node) -> None:
 
 
 def _name_pooling(node: ir.Node) -> None:
-    if node.op_type == "ReduceMean" and (size := shape(node.outputs[0]))[2:] == (1, 1):
-        if size[:2] == shape(source(node))[:2]:
-            node.op_type = "GlobalAveragePool"
-            node.resize_inputs(1)
-            node.attributes.clear()
+    if node.op_type == "ReduceMean" and shape(node.outputs[0]) == (*shape(source(node))[:2], 1, 1):
+        node.op_type = "GlobalAveragePool"
+        node.resize_inputs(1)
+        node.attributes.clear()
 
 
 def _thin_median(node: ir.Node) -> None:

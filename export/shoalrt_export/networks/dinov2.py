@@ -67,7 +67,7 @@ class Dinov2(nn.Module):
 
     def load_published(self, folder: Path | None) -> None:
         """Take the weights from a copy of the hub's repository, or else from the hub."""
-        path = folder / FILE if folder else _download()
+        path = folder / FILE if folder else download()
         if not path.is_file() or sha256(path) != SHA256:
             raise InputError(f"{path}: missing, damaged or not the {FILE} of {REPOSITORY}.")
         tensors = {}
@@ -82,7 +82,7 @@ class Dinov2(nn.Module):
         self.vit.load_state_dict(tensors)
 
 
-def _download() -> Path:
+def download() -> Path:
     from huggingface_hub import hf_hub_download
 
     try:

@@ -92,9 +92,7 @@ class Trainer:
         elif (folder / MODEL_FILE).exists():
             raise InputError(f"{folder}: already holds a trained model. Choose another folder.")
         elif teacher:
-            self._save(
-                model=False
-            )  # so that the teacher's maps in this folder are known to be this run's
+            self._save(model=False)  # which ties the teacher's maps in this folder to this run
         self._teacher, self._hints = None, Hints()
         if teacher and not self.finished():
             self._teacher = Teacher(teacher, samples, folder / LESSONS, device, mixed=self._mixed)

@@ -1,31 +1,43 @@
-"""The backends that ONNX Runtime provides."""
+"""The CPU backends, on ONNX Runtime."""
 
+import math
+import threading
+import time
 from pathlib import Path
 
 import onnxruntime
 
 from shoalrt.arrays import Image
-from shoalrt.backends.session import INPUT, Outputs
+from shoalrt.backends.session import INPUT, Outputs, Session
 from shoalrt.bundle import Bundle
 from shoalrt.errors import BackendError
 from shoalrt.hardware import cpu_name, usable_cores
 
+SPIN_US = 500
+"""Longer than any serial step of a graph, and much shorter than the wait for a live frame."""
+CROWDED_S = 0.5
+"""How long after two calls overlapped more are expected to."""
 
-def cpu_options() -> onnxruntime.SessionOptions:
+
+def cpu_options(threads: int | None = None, *, spin: bool = False) -> onnxruntime.SessionOptions:
+    """A spinning thread takes up work sooner, but holds a core that decoding may need."""
     options = onnxruntime.SessionOptions()
     options.log_severity_level = 4  # failures are raised, and a library prints nothing
-    options.intra_op_num_threads = usable_cores()
-    # A waiting thread would otherwise spin, on a core that decoding or the next frame needs.
-    options.add_session_config_entry("session.intra_op.allow_spinning", "0")
+    options.intra_op_num_threads = threads or usable_cores()
+    if spin:
+        options.add_session_config_entry("session.intra_op.spin_duration_us", str(SPIN_US))
+        options.add_session_config_entry("session.dynamic_block_base", "4")
+    else:
+        options.add_session_config_entry("session.intra_op.allow_spinning", "0")
     return options
 
 
 class CpuSession:
-    def __init__(self, graph: Path) -> None:
+    def __init__(self, graph: Path, options: onnxruntime.SessionOptions | None = None) -> None:
         self.device = cpu_name()
         try:
             self._session = onnxruntime.InferenceSession(
-                graph, cpu_options(), ["CPUExecutionProvider"]
+                graph, options or cpu_options(), ["CPUExecutionProvider"]
             )
         except Exception as error:  # its errors share no base class
             raise BackendError(f"{graph}: ONNX Runtime cannot load it: {error}") from error
@@ -40,7 +52,37 @@ class CpuSession:
         self._session = None
 
 
-def open_cpu(bundle: Bundle, *, int8: bool = False) -> CpuSession:
+class Int8Session:
+    """A graph of hundreds of brief steps, loaded twice, as the best threading depends on the load.
+
+    A lone call gets every core, spinning. Calls that overlap have other work to fill the cores.
+    """
+
+    def __init__(self, graph: Path) -> None:
+        self._alone = CpuSession(graph, cpu_options(spin=True))
+        self._crowded = CpuSession(graph, cpu_options(max(usable_cores() - 1, 1)))
+        self.device = self._alone.device
+        self._lock, self._running, self._overlapped_s = threading.Lock(), 0, -math.inf
+
+    def __call__(self, image: Image) -> Outputs:
+        with self._lock:
+            now_s = time.monotonic()
+            self._overlapped_s = now_s if self._running else self._overlapped_s
+            session = self._crowded if now_s - self._overlapped_s < CROWDED_S else self._alone
+            self._running += 1
+        try:
+            return session(image)
+        finally:
+            with self._lock:
+                self._running -= 1
+
+    def close(self) -> None:
+        self._alone.close()
+        self._crowded.close()
+
+
+def open_cpu(bundle: Bundle, *, int8: bool = False) -> Session:
     """The FP32 graph, or with `int8` the 8-bit one if the bundle has it."""
-    quantised = bundle.manifest.int8 if int8 else None
-    return CpuSession(bundle.verified_path(quantised or bundle.graph("fp32")))
+    if int8 and bundle.manifest.int8:
+        return Int8Session(bundle.verified_path(bundle.manifest.int8))
+    return CpuSession(bundle.verified_path(bundle.graph("fp32")))

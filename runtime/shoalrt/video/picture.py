@@ -27,21 +27,22 @@ class Converter:
         check_size(width, frame.height, self._name)
         # Players take untagged HD for BT.709, where FFmpeg would take it for BT.601.
         untagged_hd = frame.colorspace == UNSPECIFIED and frame.height >= HD_HEIGHT
-        rgb: Image = self._reformatter.reformat(
+        # FFmpeg makes RGBA so much faster than RGB that it pays to drop the alpha afterwards.
+        rgba = self._reformatter.reformat(
             frame,
             width=width,
-            format="rgb24",
+            format="rgba",
             src_colorspace=Colorspace.ITU709 if untagged_hd else None,
             threads=1,
-        ).to_ndarray()
+        )
+        rgb: Image = cv2.cvtColor(rgba.to_ndarray(), cv2.COLOR_RGBA2RGB)
         self._orientation = self._orientation or _orientation(frame)
         transpose, mirror, upend = self._orientation
         if transpose:
             rgb = cv2.transpose(rgb)
         if mirror or upend:
             return cv2.flip(rgb, -1 if mirror and upend else int(mirror))
-        # An RGB source comes back unconverted, in memory that the decoder may predict from.
-        return rgb.copy() if frame.format.is_rgb else rgb
+        return rgb
 
 
 def _orientation(frame: av.VideoFrame) -> tuple[bool, bool, bool]:

@@ -1,0 +1,1 @@
+"""Every speed that the manual gives for the CPU, in one run."""

@@ -1,0 +1,51 @@
+"""Other sizes, codecs and lengths of a clip."""
+
+from itertools import islice
+from pathlib import Path
+
+import av
+
+FRAMES = 180
+COPIES = {
+    "480p H.264": ("libx264", 854, 480, 2.5e6),
+    "1080p HEVC": ("libx265", 1920, 1080, 8e6),
+    "4K H.264": ("libx264", 3840, 2160, 45e6),
+    "4K HEVC": ("libx265", 3840, 2160, 30e6),
+}
+"""Encoder, width, height and bits per second, which are about what cameras use."""
+ENCODERS = {
+    "libx264": {"preset": "superfast"},
+    "libx265": {"preset": "ultrafast", "x265-params": "log-level=none"},
+}
+
+
+def encoded(video: Path, copy: Path, codec: str, width: int, height: int, rate: float) -> Path:
+    """Its first frames, and half as many at 4K."""
+    with av.open(str(video.resolve())) as source, av.open(str(copy), "w") as output:
+        stream = output.add_stream(codec, rate=30, options=ENCODERS[codec])
+        stream.width, stream.height, stream.bit_rate = width, height, int(rate)
+        frames = islice(source.decode(video=0), FRAMES // (1 + (height > 1080)))
+        for frame in frames:
+            scaled = frame.reformat(width, height, "yuv420p")
+            scaled.pts, scaled.pict_type = None, av.video.frame.PictureType.NONE
+            output.mux(stream.encode(scaled))
+        output.mux(stream.encode(None))
+    return copy
+
+
+def looped(video: Path, copy: Path, times: int) -> Path:
+    """The same packets again and again, without re-encoding."""
+    with av.open(str(copy), "w") as output:
+        offset = 0
+        for _ in range(times):
+            with av.open(str(video.resolve())) as source:
+                stream = source.streams.video[0]
+                if not output.streams:
+                    output.add_stream_from_template(stream)
+                for packet in source.demux(stream):
+                    if packet.pts is not None and packet.dts is not None:
+                        packet.pts, packet.dts = packet.pts + offset, packet.dts + offset
+                        packet.stream = output.streams[0]
+                        output.mux(packet)
+                offset += stream.duration or 0
+    return copy

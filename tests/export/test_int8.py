@@ -1,0 +1,77 @@
+import json
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import onnx_ir as ir
+import pytest
+
+from shoalrt import BundleError, Pipeline
+from shoalrt.backends.agreement import TOLERANCE, relative_error
+from shoalrt.backends.onnx_runtime import CpuSession
+from shoalrt.bundle import Bundle
+from shoalrt.demo import CLIP, demo_picture
+from shoalrt.survey.job import settings_id
+from shoalrt.survey.options import Options
+from shoalrt_export.export import writer
+from shoalrt_export.int8 import prepare
+from shoalrt_export.int8.calibration import observe
+from shoalrt_export.int8.equalise import equalise
+
+EDGE = Bundle.open("edge")
+
+
+def test_the_rewrites_before_rounding_change_nothing(tmp_path, monkeypatch):
+    monkeypatch.setattr(prepare, "MEDIAN_FROM", 10**6)
+    picture, original = demo_picture(640, 384), EDGE.folder / "fp32.onnx"
+    model = ir.external_data.load_to_model(ir.load(original))
+    prepare.prepare(model)
+    equalise(model, observe(model, [picture[::-1].copy()]))
+    ir.save(model, tmp_path / "prepared.onnx")
+    found = CpuSession(tmp_path / "prepared.onnx")(picture)
+    assert relative_error(found, CpuSession(original)(picture)) < 1e-4
+
+
+def test_no_pair_of_products_can_overflow_on_a_cpu_without_vnni():
+    convs = [n for n in ir.load(EDGE.folder / "int8.onnx").graph if n.op_type == "QLinearConv"]
+    dense = [n.inputs[3].const_value.numpy() for n in convs if n.attributes.get_int("group") == 1]
+    assert len(dense) > 50 and max(2 * 255 * int(np.abs(k).max()) for k in dense) < 2**15
+
+
+def test_overlapping_calls_give_what_a_lone_call_does(pipeline):
+    picture = demo_picture(640, 384)
+    with Pipeline(backend="cpu") as fresh:
+        alone = fresh(picture)
+    with ThreadPoolExecutor(3) as pool:
+        for result in pool.map(pipeline, [picture] * 9):
+            assert result.count == alone.count and np.array_equal(result.scores, alone.scores)
+
+
+def test_results_in_8_bits_are_not_taken_for_results_in_fp32(pipeline):
+    with Pipeline(backend="cpu-fp32") as exact:
+        assert settings_id(exact, Options()) != settings_id(pipeline, Options())
+
+
+def test_calibrating_on_a_video_and_a_set(cli, labelled, tmp_path):
+    size = ["--set=width=256", "--set=height=160"]
+    cli("export", "edge", "-o", tmp_path, *size, "--calibrate", CLIP, "--calibrate", labelled)
+    bundle, picture = Bundle.open(tmp_path), demo_picture(256, 160)[:, ::-1].copy()
+    files = bundle.manifest.int8, bundle.graph("fp32")
+    found, expected = (CpuSession(bundle.verified_path(file))(picture) for file in files)
+    assert 0 < relative_error(found, expected) < TOLERANCE["int8"]
+
+
+def test_a_graph_that_loses_too_much_is_refused(tmp_path, monkeypatch):
+    monkeypatch.setitem(writer.TOLERANCE, "int8", 1e-3)
+    for name in ("fp32.onnx", "weights.safetensors"):
+        (tmp_path / name).write_bytes((EDGE.folder / name).read_bytes())
+    with pytest.raises(BundleError, match="In 8 bits this model differs"):
+        writer._write_int8(tmp_path / "fp32.onnx", [demo_picture(640, 384)], print)
+
+
+def test_8_bits_cost_little_on_real_pictures(cli, shared, tmp_path):
+    sets, found = [shared / "data" / "val" / name for name in ("uiis", "luderick")], {}
+    for backend in ("cpu", "cpu-fp32"):
+        cli("eval", *sets, "--backend", backend, "-o", tmp_path, "--json", tmp_path / "m.json")
+        found[backend] = json.loads((tmp_path / "m.json").read_text())["all"]
+    assert found["cpu"]["iou"] > found["cpu-fp32"]["iou"] - 0.01
+    assert found["cpu"]["mae"] < found["cpu-fp32"]["mae"] * 1.05
