@@ -32,9 +32,9 @@ class Body:
         return enough[-1] if enough else self._levels[0]
 
 
-def procedural_body(rng: Generator) -> Body:
-    """A spindle with a tail and fins, dark above and bright along the flank."""
-    depth = rng.uniform(0.075, 0.125) if rng.random() < 0.75 else rng.uniform(0.125, 0.22)
+def procedural_body(rng: Generator, *, silver: bool = False) -> Body:
+    """A spindle with a tail and fins."""
+    depth = rng.uniform(0.075, 0.125) if silver or rng.random() < 0.75 else rng.uniform(0.125, 0.22)
     rows = int(LENGTH_PX * (depth + 0.12))
     x = np.linspace(0, 1, LENGTH_PX, dtype=np.float32)[None]  # nose to tail
     y = np.arange(-rows, rows + 1, dtype=np.float32)[:, None] / LENGTH_PX
@@ -56,6 +56,18 @@ def procedural_body(rng: Generator) -> Body:
         fins = np.maximum(fins, _inside(half + reach - side * y) * (reach > 0) * (side * y > 0))
 
     down = (y / np.maximum(half, 1e-3)).clip(-1, 1)
+    shade = (_mirror_shade if silver else _matt_shade)(x, down, rng)
+    shade *= 1 - 0.25 * np.exp(-(((x - 0.2 + 0.04 * down**2) / 0.008) ** 2))  # gill cover
+    shade *= 1 - rng.uniform(0.2, 0.7) * _inside(0.012 - np.hypot(x - 0.07, y + 0.12 * depth))
+    fin_shade = np.where(y > 0, rng.uniform(0.5, 1.6), rng.uniform(0.45, 0.9))
+    shade += fins * (1 - trunk) * (fin_shade - shade)
+    colour = shade[..., None] / shade[trunk > 0.5].mean() * np.exp(rng.normal(0, 0.04, 3))
+    opacity = np.maximum(trunk, rng.uniform(0.6, 1) * fins)
+    return Body(np.dstack([colour, opacity]).astype(np.float32))
+
+
+def _matt_shade(x: Floats, down: Floats, rng: Generator) -> Floats:
+    """Dark above and bright along the flank. `down` runs from -1 at the back to 1 at the belly."""
     flank = np.exp(-(((down - rng.uniform(-0.2, 0.6)) / rng.uniform(0.25, 0.8)) ** 2))
     glint = np.exp(-(((x - rng.uniform(0.05, 0.6)) / rng.uniform(0.12, 0.7)) ** 2))
     shade = 0.5 + rng.uniform(0, 0.25) * (down + 1) + rng.uniform(0.2, 1.5) * flank * glint
@@ -66,14 +78,28 @@ def procedural_body(rng: Generator) -> Body:
         lengthwise = (x - rng.uniform(0.05, 0.7)) / rng.uniform(0.04, 0.3)
         shade += rng.uniform(0.2, 0.9) * np.exp(-(across**2) - lengthwise**2)
     grain = int(rng.integers(4, 50)), int(rng.integers(3, 16))
-    shade *= 1 + rng.uniform(0, 0.12) * smooth_noise(LENGTH_PX, 2 * rows + 1, *grain, rng)
-    shade *= 1 - 0.25 * np.exp(-(((x - 0.2 + 0.04 * down**2) / 0.008) ** 2))  # gill cover
-    shade *= 1 - rng.uniform(0.2, 0.7) * _inside(0.012 - np.hypot(x - 0.07, y + 0.12 * depth))
-    fin_shade = np.where(y > 0, rng.uniform(0.5, 1.6), rng.uniform(0.45, 0.9))
-    shade += fins * (1 - trunk) * (fin_shade - shade)
-    colour = shade[..., None] / shade[trunk > 0.5].mean() * np.exp(rng.normal(0, 0.04, 3))
-    opacity = np.maximum(trunk, rng.uniform(0.6, 1) * fins)
-    return Body(np.dstack([colour, opacity]).astype(np.float32))
+    shade *= 1 + rng.uniform(0, 0.12) * smooth_noise(LENGTH_PX, len(down), *grain, rng)
+    return shade
+
+
+def _mirror_shade(x: Floats, down: Floats, rng: Generator) -> Floats:
+    """As bright as the water but for a sheen, thin lines along the body, and glints on the head."""
+
+    def patch(along: float, length: float, across: float | Floats, depth: float) -> Floats:
+        return np.exp(-(((x - along) / length) ** 2) - ((down - across) / depth) ** 2)
+
+    shade = 1 + rng.uniform(-0.1, 0.2) * down
+    sheen = rng.uniform(0.25, 0.55), rng.uniform(0.12, 0.35), rng.uniform(-0.6, 0.3)
+    shade += rng.uniform(0.2, 1.3) * patch(*sheen, rng.uniform(0.15, 0.55))
+    for across in (-0.9, 0.9, *rng.uniform(-0.8, 0.8, rng.integers(4))):
+        line = rng.uniform(0.1, 0.7), rng.uniform(0.1, 0.4), across + rng.normal(0, 0.3) * (x - 0.4)
+        shade += rng.uniform(-0.3, 0.7) * patch(*line, rng.uniform(0.05, 0.16))
+    for _ in range(rng.integers(6)):
+        glint = rng.uniform(0, 0.25), rng.uniform(0.01, 0.05), rng.uniform(-0.5, 0.9)
+        shade += rng.uniform(0.2, 1.2) * patch(*glint, rng.uniform(0.08, 0.3))
+    for columns in (8, 50):
+        shade *= 1 + rng.uniform(0, 0.08) * smooth_noise(LENGTH_PX, len(down), columns, 30, rng)
+    return shade.clip(0.2)
 
 
 def _inside(distance: Floats) -> Floats:

@@ -12,7 +12,12 @@ from shoalrt.arrays import Floats, Image, Mask
 from shoalrt.resize import resize
 from shoalrt_export.data.sample import Example
 from shoalrt_export.simulator.bodies import Body
-from shoalrt_export.simulator.water import add_foreground, add_structures, open_water
+from shoalrt_export.simulator.water import (
+    add_far_school,
+    add_foreground,
+    add_structures,
+    open_water,
+)
 
 MAX_FISH_PER_PX = 300 / (640 * 384)
 MIN_CONTRAST = 3.0
@@ -67,6 +72,9 @@ class Look:
     """The share of scenes with motion blur."""
     disorder: tuple[float, ...] = (0.07, 0.07, 0.15, 0.3, 1.0)
     """Deviations of the heading, in radians."""
+    smear: Range = (0.02, 0.14)
+    packed: bool = False
+    """Whether the fish swim level and fill the picture, in front of more, under a glow."""
 
 
 LOOKS = (
@@ -110,6 +118,22 @@ AMONG_ROCKS = Look(
     disorder=(0.2, 0.5, 1.0),
 )
 """Fish in the colours of a real scene, which show by their shape and markings."""
+PEN = Look(
+    0,
+    tone=(-0.12, 0.15),
+    sheen=(0.1, 0.5),
+    glare=(0.15, 0.9),
+    length_px=(180, 560),
+    cover=(0.35, 1.2),
+    murk=(0.15, 0.6),
+    own_colour=(0, 0.2),
+    softness=(0.2, 0.7),
+    smeared=0.5,
+    disorder=(0.04, 0.08, 0.15),
+    smear=(0.01, 0.06),
+    packed=True,
+)
+"""Silver bodies circling in a pen."""
 
 
 def random_school(
@@ -126,11 +150,12 @@ def random_school(
     farthest = rng.uniform(1.5, 3.2)
     area = np.mean([kind.area_share for kind in kinds]) * (2 * length / (1 + farthest)) ** 2
     count = 1 + int(width * height * min(cover / area, MAX_FISH_PER_PX * rng.uniform(0.1, 1)))
-    heading = rng.uniform(0, 2 * math.pi) if rng.random() < 0.25 else rng.normal(0, 0.25)
+    loose = 0.2 if look.packed else 1
+    heading = rng.uniform(0, 2 * math.pi) if rng.random() < 0.25 * loose else rng.normal(0, 0.25)
     heading += math.pi * rng.integers(2)
     disorder, both_ways = rng.choice(look.disorder), rng.choice([0, 0, 0.4])
-    smear = rng.uniform(0.02, 0.14) if rng.random() < look.smeared else 0
-    centre, spread = rng.random(2), rng.uniform(0.15, 0.4) if rng.random() < 0.2 else None
+    smear = rng.uniform(*look.smear) if rng.random() < look.smeared else 0
+    centre, spread = rng.random(2), rng.uniform(0.15, 0.4) if rng.random() < 0.2 * loose else None
 
     school = []
     for distance in np.sort(1 + (farthest - 1) * rng.random(count) ** 0.7)[::-1].tolist():
@@ -224,20 +249,30 @@ def _exposed_centre(exposed: Mask, box: Box, whole_area: float) -> tuple[float, 
 
 
 def simulate(
-    bodies: Sequence[Body], width: int, height: int, rng: Generator, scenery: Floats | None = None
+    bodies: Sequence[Body],
+    width: int,
+    height: int,
+    rng: Generator,
+    scenery: Floats | None = None,
+    look: Look | None = None,
 ) -> Example:
     """A random labelled scene, one in eight of them empty. `scenery` is a picture with no fish."""
     backdrop = open_water(width, height, rng)
     if scenery is not None:
         backdrop += min(rng.uniform(0.1, 1.3), 1) * (scenery - backdrop)
     add_structures(backdrop, rng)
-    school = random_school(bodies, width, height, rng) if rng.random() > 1 / 8 else []
+    school = random_school(bodies, width, height, rng, look) if rng.random() > 1 / 8 else []
+    if packed := bool(school and look and look.packed):
+        if rng.random() < 0.7:
+            backdrop = open_water(width, height, rng)  # they hide the net
+        add_far_school(backdrop, rng.uniform(0, 0.08), rng)
     picture, mask, points = render(school, backdrop.clip(0, 255))
     # Above 0 this is the glow of light scattered forwards, and below it a camera's sharpening.
     scattered = cv2.GaussianBlur(
         resize(picture, width // 4, height // 4), (0, 0), rng.uniform(0.7, 3)
     )
-    picture += rng.uniform(-0.15, 0.35) * (cv2.resize(scattered, (width, height)) - picture)
+    glow = rng.uniform(0, 0.6) if packed else rng.uniform(-0.15, 0.35)
+    picture += glow * (cv2.resize(scattered, (width, height)) - picture)
     add_foreground(picture, rng)
     picture += rng.uniform(0, 3) * cv2.merge([rng.standard_normal(mask.shape, np.float32)] * 3)
     return Example(_compressed(picture, rng), mask, points)

@@ -57,6 +57,18 @@ def add_structures(picture: Floats, rng: Generator) -> None:
     picture *= cv2.merge([1 + light] * 3)
 
 
+def add_far_school(picture: Floats, strength: float, rng: Generator) -> None:
+    """Shade in the level streaks of fish that are too far off to tell apart."""
+    height, width = picture.shape[:2]
+    light = np.zeros_like(picture)
+    for depth_px in (30, 10, 4):
+        grid = int(width / depth_px / rng.uniform(1.5, 6)) + 2, height // depth_px + 2
+        streaks = strength * rng.uniform(0.3, 1) * smooth_noise(width, height, *grid, rng)
+        light += cv2.merge([streaks * gain for gain in rng.normal(1, 0.3, 3).tolist()])
+        strength *= 0.55
+    picture *= 1 + light
+
+
 def _slanted(pattern: Floats, degrees: float, rng: Generator) -> Floats:
     height, width = pattern.shape
     turn = cv2.getRotationMatrix2D((width / 2, height / 2), degrees, 1)

@@ -13,14 +13,14 @@ from shoalrt_export.data.density import density_map
 from shoalrt_export.data.sample import IGNORE, Example, Sample
 from shoalrt_export.networks import NetworkConfig
 from shoalrt_export.simulator.bodies import Body, cut_out_bodies, procedural_body
-from shoalrt_export.simulator.school import add_school, simulate
+from shoalrt_export.simulator.school import PEN, add_school, simulate
 from shoalrt_export.training.recipe import Recipe
 
 CACHE_BYTES = 6 << 30
 PROCEDURAL_BODIES = 400
 SCANNED_FOR_BODIES = 3000
-IN_REAL_PICTURES = 0.4
-"""The share of simulated schools that are added to a labelled picture."""
+IN_PENS, IN_REAL_PICTURES = 0.22, 0.35
+"""The shares of simulated schools that are walls of silver, and added to a labelled picture."""
 
 
 class Batch(NamedTuple):
@@ -98,8 +98,10 @@ class Batches(torch.utils.data.Dataset[Batch]):
 
     def _simulated(self, size: Size, rng: np.random.Generator) -> Example:
         augment = AUGMENTATIONS[self._recipe.augmentation]
-        drawn, cut_out = self._body_kinds
-        if rng.random() < IN_REAL_PICTURES:
+        drawn, silver, cut_out = self._body_kinds
+        if (kind := rng.random()) < IN_PENS:
+            scene = simulate(silver if rng.random() < 0.8 else cut_out, *size, rng, look=PEN)
+        elif kind < IN_PENS + IN_REAL_PICTURES:
             real = self._load(self._samples[rng.integers(len(self._samples))])
             scene = add_school(augment(real, size, rng), cut_out, rng)
         else:
@@ -125,5 +127,8 @@ class Batches(torch.utils.data.Dataset[Batch]):
             cut_outs += cut_out_bodies(example)
             if not any(part is not None and part.any() for part in (example.mask, example.points)):
                 self._fishless.append(self._samples[index])
-        drawn = [procedural_body(rng) for _ in range(PROCEDURAL_BODIES)]
-        self._body_kinds = [drawn, cut_outs or drawn]
+        drawn, silver = (
+            [procedural_body(rng, silver=silver) for _ in range(PROCEDURAL_BODIES)]
+            for silver in (False, True)
+        )
+        self._body_kinds = [drawn, silver, cut_outs or drawn]
