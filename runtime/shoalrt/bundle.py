@@ -79,10 +79,10 @@ class Bundle:
     @classmethod
     def open(cls, model: ModelName) -> "Bundle":
         """Open a shipped model by name, or a folder. `./edge` is a folder and `edge` is not."""
-        if model in shipped_decoders():
+        if model in shipped_decoders() and not Path(model, MANIFEST).exists():
             raise BundleError(
-                f"{model}: ships without its backbone. Run `shoalrt export {model} -o {model}` "
-                f"once, and then give ./{model} as the model."
+                f"{model}: ships without its backbone. Run `shoalrt export {model} -o DIR` once, "
+                "and then give DIR as the model."
             )
         shipped = shipped_models()
         folder = SHIPPED / model if model in shipped else Path(model)
