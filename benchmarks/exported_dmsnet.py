@@ -24,25 +24,33 @@ from shoalrt_export.checkpoint import Checkpoint
 SECONDS = 10
 
 
-def eager(bundle: Bundle) -> Callable[[Image], Outputs]:
-    checkpoint = Checkpoint.load(bundle.folder)
-    checkpoint.network = plain(checkpoint.network)
+Run = Callable[[Image], Outputs]
+
+
+def eager(load: Callable[[], Checkpoint]) -> Run:
+    checkpoint = load()
+    if checkpoint.network.architecture == "dmsnet":
+        checkpoint.network = plain(checkpoint.network)
     return checkpoint.predict
 
 
-def measure(
-    load: Callable[[Bundle], Callable[[Image], Outputs]], bundle: Bundle
-) -> tuple[float, Outputs]:
-    run, picture = load(bundle), demo_picture(bundle.manifest.width, bundle.manifest.height)
+def measure(load: Callable[[], Run], width: int, height: int) -> tuple[float, Outputs]:
+    run, picture = load(), demo_picture(width, height)
     return time_calls(partial(run, picture), SECONDS)["median_ms"], run(picture)
 
 
-def compare(bundle: Bundle) -> dict[str, float]:
-    """Each runs in a new process: eager PyTorch's speed depends on what the heap held before."""
+def in_new_process(load: Callable[[], Run], width: int, height: int) -> tuple[float, Outputs]:
+    """Eager PyTorch's speed depends on what the heap held before."""
     with ProcessPoolExecutor(1, max_tasks_per_child=1) as pool:
-        (eager_ms, expected), (exported_ms, found) = pool.map(
-            measure, [eager, open_cpu], [bundle] * 2
-        )
+        return pool.submit(measure, load, width, height).result()
+
+
+def compare(bundle: Bundle) -> dict[str, float]:
+    size = bundle.manifest.width, bundle.manifest.height
+    eager_ms, expected = in_new_process(
+        partial(eager, partial(Checkpoint.load, bundle.folder)), *size
+    )
+    exported_ms, found = in_new_process(partial(open_cpu, bundle), *size)
     return {
         "eager_ms": eager_ms,
         "exported_ms": exported_ms,

@@ -3,7 +3,6 @@
 The clocks also accept the CPU, so that tests can run the benchmarks on the kernels' CPU build.
 """
 
-import json
 import platform
 import sys
 import time
@@ -14,6 +13,7 @@ from typing import Any
 
 import torch
 
+from shoalrt.files import write_json
 from shoalrt.kernels import Kernels
 from tests.kernels.adapter import load_kernels
 
@@ -93,6 +93,4 @@ def hardware(device: str) -> dict[str, Any]:
 def save(report: dict[str, Any], path: Path | None) -> None:
     if path:
         path.parent.mkdir(parents=True, exist_ok=True)
-        draft = path.with_name(f"{path.name}.part")  # a benchmark may be killed at any moment
-        draft.write_text(json.dumps(report, indent=2, allow_nan=False) + "\n")
-        draft.replace(path)
+        write_json(path, report)

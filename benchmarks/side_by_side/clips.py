@@ -36,7 +36,7 @@ def encoded(video: Path, copy: Path, codec: str, width: int, height: int, rate: 
 def looped(video: Path, copy: Path, times: int) -> Path:
     """The same packets again and again, without re-encoding."""
     with av.open(str(copy), "w") as output:
-        offset = 0
+        offset = end = 0
         for _ in range(times):
             with av.open(str(video.resolve())) as source:
                 stream = source.streams.video[0]
@@ -45,7 +45,8 @@ def looped(video: Path, copy: Path, times: int) -> Path:
                 for packet in source.demux(stream):
                     if packet.pts is not None and packet.dts is not None:
                         packet.pts, packet.dts = packet.pts + offset, packet.dts + offset
+                        end = max(end, packet.pts + packet.duration - (stream.start_time or 0))
                         packet.stream = output.streams[0]
                         output.mux(packet)
-                offset += stream.duration or 0
+                offset = end
     return copy

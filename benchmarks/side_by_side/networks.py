@@ -2,7 +2,6 @@
 
 import time
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ProcessPoolExecutor
 from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
@@ -11,10 +10,10 @@ from statistics import median
 import numpy as np
 import onnxruntime
 
-from shoalrt import BackendError, Pipeline
+from shoalrt import Pipeline
 from shoalrt.arrays import Image
 from shoalrt.backends import BACKENDS
-from shoalrt.benchmark import time_calls
+from shoalrt.backends.gpu import Unavailable
 from shoalrt.demo import demo_picture
 from shoalrt.hardware import usable_cores
 
@@ -29,6 +28,8 @@ def peer(path: Path) -> Callable[[], object]:
     options.intra_op_num_threads = usable_cores()
     session = onnxruntime.InferenceSession(path, options, ["CPUExecutionProvider"])
     (given,) = session.get_inputs()
+    if not all(isinstance(side, int) for side in given.shape):
+        raise SystemExit(f"{path}: its input is {given.shape}. Export it at a fixed size.")
     picture = np.random.default_rng(0).random(given.shape, np.float32)
     return partial(session.run, None, {given.name: picture})
 
@@ -58,33 +59,27 @@ def rows(models: Sequence[str], peers: Sequence[Path]) -> Iterator[tuple[str, di
             for backend in BACKENDS:
                 try:
                     pipeline = stack.enter_context(Pipeline(model, backend=backend))
-                except BackendError:
+                except Unavailable:
                     continue
                 manifest = pipeline.bundles[0].manifest
                 if backend == "cpu-fp32" and not manifest.int8:
                     continue  # it is the same as cpu
-                name = f"{manifest.name} on {backend}"
+                name = f"{model} on {backend}"
                 picture = demo_picture(manifest.width, manifest.height)
                 contenders[f"{name}, network alone"] = partial(pipeline.sessions[0], picture)
                 contenders[f"{name}, Pipeline"] = partial(count_and_mask, pipeline, picture)
         yield from ((name, {"ms": ms}) for name, ms in in_turns(contenders).items())
 
 
-def eager_ms(architecture: str) -> float:
-    from benchmarks.plain_dmsnet import plain  # only the worker needs PyTorch
-    from shoalrt_export.checkpoint import Checkpoint
-    from shoalrt_export.networks import build
-
-    network = build(architecture)
-    model = Checkpoint(
-        plain(network) if architecture == "dmsnet" else network, network.outputs, None
-    )
-    picture = demo_picture(network.config.width, network.config.height)
-    return time_calls(partial(model.predict, picture), 0)["median_ms"]
-
-
 def eager_rows() -> Iterator[tuple[str, dict[str, float]]]:
-    """Each runs in a new process: eager PyTorch's speed depends on what the heap held before."""
-    with ProcessPoolExecutor(1, max_tasks_per_child=1) as pool:
-        for architecture in ("dmsnet", "hybrid"):
-            yield f"paper-size {architecture}", {"ms": pool.submit(eager_ms, architecture).result()}
+    from benchmarks.exported_dmsnet import eager, in_new_process  # it imports PyTorch
+    from shoalrt_export.settings import network_config
+    from shoalrt_export.training.start import untrained
+
+    for architecture in ("dmsnet", "hybrid"):
+        config = network_config(architecture, {})
+        load = partial(eager, partial(untrained, architecture, config))
+        yield (
+            f"paper-size {architecture}",
+            {"ms": in_new_process(load, config.width, config.height)[0]},
+        )

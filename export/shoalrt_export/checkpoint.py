@@ -13,7 +13,15 @@ from torch import Tensor
 
 from shoalrt.arrays import Image
 from shoalrt.backends.session import Outputs
-from shoalrt.bundle import SHIPPED, Bundle, Output, Training, shipped_decoders, shipped_models
+from shoalrt.bundle import (
+    MANIFEST,
+    SHIPPED,
+    Bundle,
+    Output,
+    Training,
+    shipped_decoders,
+    shipped_models,
+)
 from shoalrt.errors import BundleError
 from shoalrt.files import write_atomically
 from shoalrt.validation import first_problem
@@ -90,7 +98,7 @@ class Checkpoint:
             raise BundleError(
                 f"{model}: is both a shipped model and your own. For yours, give ./{path}."
             )
-        if model in shipped_decoders():
+        if model in shipped_decoders() and not Path(model, MANIFEST).exists():
             path = SHIPPED / f"{model}.safetensors"
         elif not path.is_file():
             bundle = Bundle.open(model)

@@ -4,6 +4,9 @@ from typing import Any
 
 from numpy.typing import NDArray
 
+Array = NDArray[Any]
+"""Of any type and shape."""
+
 Image = NDArray[Any]
 """H x W x 3 uint8, RGB."""
 

@@ -13,6 +13,8 @@ from typing import Any, Literal
 
 from shoalrt.errors import BackendError
 
+NAMESPACE, VERSION = "shoalrt", "1"
+"""With a node's `op_type`, these are how TensorRT's ONNX parser finds its plugin."""
 INTERFACE_VERSION = 1
 LIBRARY_NAME = "shoalrt_kernels.dll" if sys.platform == "win32" else "libshoalrt_kernels.so"
 _HOW_TO_BUILD = "With nvcc installed, run `SHOALRT_CUDA=1 pip install .` in shoalrt's source tree."

@@ -128,3 +128,14 @@ def test_rounding_shrinks_only_the_channels_that_pass_the_peak():
     network(torch.randint(255, (2, 64, 64, 3), dtype=torch.uint8))
     rounding.step(1)
     assert norm.weight[0] < 1 and (norm.weight[1:] == 1).all() and not (seen[0] % STEP).any()
+
+
+def test_validation_images_with_no_label_for_the_student_choose_nothing(labelled, tmp_path):
+    samples = [replace(s, points=None) for s in read_dataset([labelled]).samples[:6]]
+    recipe = recipe_with(RECIPES["edge"], {"batch": 4, "epochs": 3, "simulated": 0})
+    student = Checkpoint(build("hybrid", width=64, height=64, back_end=(8,)), ("density",), None)
+    run = Trainer(
+        student, samples[:4], samples[4:], recipe, tmp_path, CPU, Checkpoint.load("hybrid")
+    )
+    list(run.run())
+    assert Checkpoint.load(tmp_path).training.examples == 12

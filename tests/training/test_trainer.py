@@ -142,6 +142,11 @@ def test_fine_tuning_starts_from_the_shipped_weights_and_keeps_their_credits(lab
         (["--set=width=100"], "multiples of 32"),
         (["--set=batch=0"], "batch"),
         (["--from=edge", "--arch=hybrid"], "is edge, not hybrid"),
+        (["--set=channels=50"], "multiple of 4"),
+        (["--arch=precise", "--set=channels=100"], "multiple of 8"),
+        (["--arch=precise", "--random-start"], "never trains its backbone"),
+        (["--arch=dmsnet", "--teacher=hybrid"], "nothing to teach"),
+        (["--teacher=edge", "--set=classes=water,fish,net"], "knows the classes background, fish"),
         (["--from=nowhere"], "not a model"),
     ],
 )

@@ -57,4 +57,5 @@ def train(output: Path, folds: int | None, **choices: Any) -> None:
         cross_validate(plan, folds, output)
     else:
         trained = plan.train(*plan.split(), output)
-        click.echo(f"To use the model: shoalrt export {trained} -o {output / 'bundle'}")
+        backbone = f" --backbone {choices['backbone']}" if choices["backbone"] else ""
+        click.echo(f"To use the model: shoalrt export {trained} -o {output / 'bundle'}{backbone}")

@@ -18,14 +18,15 @@ from torch.export import ExportedProgram
 
 from shoalrt.backends.session import INPUT
 from shoalrt.bundle import Precision
+from shoalrt.kernels import NAMESPACE, VERSION
 from shoalrt_export.networks import Network
 from shoalrt_export.networks.base import Outputs
 from shoalrt_export.ops import FUSED_OPS
 
 OPSET = 20
 """From 23, attention becomes one node, which crashes the builder of TensorRT for RTX."""
-DOMAIN = "shoalrt"
-PLUGIN = {"plugin_namespace": DOMAIN, "plugin_version": "1"}
+DOMAIN = NAMESPACE
+PLUGIN = {"plugin_namespace": NAMESPACE, "plugin_version": VERSION}
 FOLD_LIMIT = 4096
 """Elements. Larger constants are left for the engine to compute, which keeps the file small."""
 

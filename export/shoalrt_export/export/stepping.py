@@ -3,21 +3,17 @@
 from collections.abc import Callable, Sequence
 from itertools import groupby
 from pathlib import Path
-from typing import Any
 
 import onnx
-import onnxruntime
 import torch
-from numpy.typing import NDArray
 from onnx import helper, numpy_helper
 
-from shoalrt.arrays import Image
-from shoalrt.backends.onnx_runtime import cpu_options
+from shoalrt.arrays import Array, Image
+from shoalrt.backends.onnx_runtime import load_graph
 from shoalrt.backends.session import INPUT, Outputs
 from shoalrt_export.export.graph import DOMAIN, PLUGIN
 from shoalrt_export.ops import FUSED_OPS
 
-Array = NDArray[Any]
 NodeRunner = Callable[[onnx.NodeProto, list[Array]], Array]
 
 
@@ -75,7 +71,5 @@ def _run_stretch(
         [constants[name] for name in used & constants.keys()],
     )
     part = helper.make_model(graph, opset_imports=model.opset_import, ir_version=model.ir_version)
-    session = onnxruntime.InferenceSession(
-        part.SerializeToString(), cpu_options(), ["CPUExecutionProvider"]
-    )
+    session = load_graph(part.SerializeToString())
     return dict(zip(made, session.run(made, feed), strict=True))

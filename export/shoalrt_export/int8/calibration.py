@@ -5,10 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 import onnx_ir as ir
-import onnxruntime
 
 from shoalrt.arrays import Floats, Image
-from shoalrt.backends.onnx_runtime import cpu_options
+from shoalrt.backends.onnx_runtime import load_graph
 from shoalrt.backends.session import INPUT
 from shoalrt_export.int8.editing import shape
 
@@ -33,7 +32,7 @@ def observe(model: ir.Model, pictures: Sequence[Image]) -> dict[ir.Value, Seen]:
     graph.outputs[:] = maps
     probed = ir.to_proto(model).SerializeToString()
     graph.outputs[:] = kept
-    session = onnxruntime.InferenceSession(probed, cpu_options(), ["CPUExecutionProvider"])
+    session = load_graph(probed)
     found: list[list[Floats]] = [[] for _ in maps]
     for picture in pictures:
         for rows, array in zip(found, session.run(None, {INPUT: picture[None]}), strict=True):

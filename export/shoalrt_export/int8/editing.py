@@ -1,12 +1,14 @@
 """Reading and changing a graph in place."""
 
+from itertools import count
 from typing import Any
 
 import numpy as np
 import onnx_ir as ir
-from numpy.typing import NDArray
 
-Array = NDArray[Any]
+from shoalrt.arrays import Array
+
+_NAMES = count()
 
 
 class Editor:
@@ -26,7 +28,7 @@ class Editor:
 
     def constant(self, array: Array | np.generic) -> ir.Value:
         tensor = ir.tensor(np.asarray(array, order="C"))
-        value = ir.val(f"c{len(self._graph.initializers)}", const_value=tensor)
+        value = ir.val(f"c{next(_NAMES)}", const_value=tensor)
         self._graph.register_initializer(value)
         return value
 

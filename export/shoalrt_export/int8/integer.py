@@ -27,6 +27,7 @@ from shoalrt_export.int8.prepare import LANES
 CONTRIB = "com.microsoft"
 DENSE_LEVELS, DEPTHWISE_LEVELS = 63, 127
 """Without VNNI, x86 adds pairs of a dense kernel's products in 16 bits, which 127 overflows."""
+CERTAIN = 4.0
 COVERED = 0.9
 """The share of pictures in which a map is not clipped at all."""
 
@@ -120,6 +121,10 @@ class Lowering:
             return output, Grid.from_minus_three(self._range(output)[1])
         if only_user(output, "HardSigmoid"):
             return output, Grid.from_minus_three(3)
+        if shape(output)[1] < LANES and shape(output)[2] > 1:
+            # Logits must be able to say "fish", however few the pictures had.
+            high = max(float(self._seen[output].high.max()), CERTAIN)
+            return output, Grid.over(self._range(output)[0], high)
         return output, self._grid(output)
 
     def _quantised(self, value: ir.Value) -> Bytes:

@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from shoalrt.arrays import Image
+from shoalrt.errors import InputError
 from shoalrt.resize import resize
 from shoalrt.video.file import VideoFile
 from shoalrt.video.timing import Sampler
@@ -15,6 +16,7 @@ from shoalrt_export.data.formats import read_dataset
 from shoalrt_export.simulator.bodies import procedural_body
 from shoalrt_export.simulator.school import simulate
 
+FEWEST = 10
 REAL, SIMULATED = 80, 20
 """Simulated scenes are added, so that one site's frames do not leave the ranges too narrow."""
 
@@ -23,12 +25,17 @@ def calibration_pictures(sources: Sequence[Path], width: int, height: int) -> li
     """Spread evenly over each labelled set or video."""
     each, rng = -(-REAL // len(sources)), np.random.default_rng(0)
     real = [resize(image, width, height) for path in sources for image in _spread(path, each)]
+    if len(real) < FEWEST:
+        raise InputError(
+            f"Calibration needs at least {FEWEST} pictures, and got {len(real)}. "
+            "Give --calibrate a video, or a larger set."
+        )
     bodies = [procedural_body(rng) for _ in range(16)]
     return real + [simulate(bodies, width, height, rng).image for _ in range(SIMULATED)]
 
 
 def _spread(source: Path, count: int) -> Iterator[Image]:
-    if source.is_dir():
+    if source.is_dir() or source.suffix.lower() in (".json", ".yaml", ".yml"):
         samples = read_dataset([source]).samples
         yield from (sample.load().image for sample in samples[:: -(-len(samples) // count)])
         return

@@ -2,6 +2,7 @@
 
 import numpy as np
 import onnx_ir as ir
+from onnx_ir.passes.common import RemoveUnusedNodesPass
 
 from shoalrt_export.int8.editing import (
     Editor,
@@ -27,9 +28,7 @@ def prepare(model: ir.Model) -> None:
     for rewrite in (_fold_batch_norm, _name_pooling, _thin_median, _widen):
         for node in list(model.graph):
             rewrite(node)
-        for node in reversed(model.graph):
-            if not any(value.uses() or value.is_graph_output() for value in node.outputs):
-                model.graph.remove(node, safe=True)
+        RemoveUnusedNodesPass()(model)
 
 
 def _fold_batch_norm(conv: ir.Node) -> None:

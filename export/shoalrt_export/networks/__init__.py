@@ -1,16 +1,16 @@
 """The networks. Importing them needs only PyTorch; building ours also needs timm."""
 
-from collections.abc import Callable
 from typing import Any
 
 from shoalrt_export.networks.base import Network, NetworkConfig
 from shoalrt_export.networks.dmsnet import DMSNet, DMSNetConfig
-from shoalrt_export.networks.edge import Edge, EdgeConfig
+from shoalrt_export.networks.edge import Edge
 from shoalrt_export.networks.hybrid import Hybrid, HybridConfig
+from shoalrt_export.networks.joint import JointConfig
 from shoalrt_export.networks.precise import Precise, PreciseConfig
 
-ARCHITECTURES: dict[str, tuple[Callable[[Any], Network], type[NetworkConfig]]] = {
-    "edge": (Edge, EdgeConfig),
+ARCHITECTURES: dict[str, tuple[type[Network], type[NetworkConfig]]] = {
+    "edge": (Edge, JointConfig),
     "precise": (Precise, PreciseConfig),
     "dmsnet": (DMSNet, DMSNetConfig),
     "hybrid": (Hybrid, HybridConfig),

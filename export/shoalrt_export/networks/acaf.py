@@ -12,6 +12,15 @@ BIAS_TABLE = 7
 """Side of the learnt bias tables, as in Agent Attention."""
 
 
+def check_attention(channels: int, heads: int, agent_grid: int) -> None:
+    """For a configuration's settings of these names."""
+    for name, value in {"channels": channels, "heads": heads, "agent_grid": agent_grid}.items():
+        if value < 1:
+            raise ValueError(f"{name} must be positive, not {value}")
+    if channels % 4 or channels % heads:
+        raise ValueError(f"channels must be a multiple of 4 and of heads ({heads}), not {channels}")
+
+
 def with_position(x: Tensor) -> Tensor:
     """Add sinusoids of the row to the first half of the channels, and of the column to the rest.
 

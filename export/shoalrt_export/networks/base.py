@@ -49,6 +49,8 @@ class Network(nn.Module):
 
     architecture: ClassVar[str]
     outputs: ClassVar[tuple[Literal["mask", "density"], ...]]
+    pretrained: ClassVar[bool] = False
+    """Whether `load_pretrained` has weights to load."""
     frozen_encoder: ClassVar[bool] = False
     """Whether `encoder` keeps its published weights, which checkpoints then leave out."""
 

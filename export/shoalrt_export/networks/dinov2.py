@@ -13,6 +13,7 @@ from shoalrt.bundle import sha256
 from shoalrt.errors import InputError, ShoalError
 
 REPOSITORY = "facebook/dinov2-small"
+REVISION = "ed25f3a31f01632728cabb09d1542f84ab7b0056"
 FILE = "model.safetensors"
 SHA256 = "ae1e99fcefd534ed978cdeb8326f08030c96e28b7a81ffcbc98a857c84d14be1"
 """A decoder fits only the weights that it was trained on."""
@@ -42,12 +43,14 @@ class Dinov2(nn.Module):
         import timm  # the papers' networks do without it
 
         super().__init__()
-        self.vit: Any = timm.create_model(
+        vit: Any = timm.create_model(
             "vit_small_patch14_dinov2", dynamic_img_size=True, weight_init="skip"
         )
-        for block in self.vit.blocks:
+        for skipped in (vit.cls_token, vit.pos_embed):
+            nn.init.zeros_(skipped)
+        for block in vit.blocks:
             block.attn.fused_attn = False  # twice as fast in bfloat16 on a CPU
-        self.requires_grad_(False)
+        self.vit: Any = vit.requires_grad_(False)
 
     def forward(self, x: Tensor) -> Tensor:
         vit, (rows, columns) = self.vit, (side // STRIDE for side in x.shape[2:])
@@ -86,8 +89,8 @@ def download() -> Path:
     from huggingface_hub import hf_hub_download
 
     try:
-        return Path(hf_hub_download(REPOSITORY, FILE))
-    except OSError as error:
+        return Path(hf_hub_download(REPOSITORY, FILE, revision=REVISION))
+    except Exception as error:  # its HTTP library's errors are no OSError
         raise ShoalError(
             f"{REPOSITORY} could not be downloaded from huggingface.co. Offline, copy its {FILE} "
             "into a folder, and give that folder as --backbone."

@@ -5,7 +5,7 @@ from functools import partial
 
 from torch import Tensor, nn
 
-from shoalrt_export.networks.acaf import ACAF
+from shoalrt_export.networks.acaf import ACAF, check_attention
 from shoalrt_export.networks.base import Network, NetworkConfig, Outputs
 from shoalrt_export.networks.cdglu import CDGLU, ConvGLU
 from shoalrt_export.networks.glu_attention import ATTENTIONS, AttentionName
@@ -43,13 +43,7 @@ class DMSNetConfig(NetworkConfig):
                 f"encoder_widths must be multiples of encoder_heads {self.encoder_heads}, "
                 f"not {self.encoder_widths}"
             )
-        for name in ("channels", "heads", "agent_grid"):
-            if getattr(self, name) < 1:
-                raise ValueError(f"{name} must be positive, not {getattr(self, name)}")
-        if self.channels % 4 or self.channels % self.heads:
-            raise ValueError(
-                f"channels must be a multiple of 4 and of heads ({self.heads}), not {self.channels}"
-            )
+        check_attention(self.channels, self.heads, self.agent_grid)
         if self.cdglu_attention not in ATTENTIONS:
             raise ValueError(
                 f"cdglu_attention must be one of {', '.join(ATTENTIONS)}, "

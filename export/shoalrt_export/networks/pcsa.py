@@ -10,6 +10,7 @@ from shoalrt_export.networks.layers import SqueezeExcite, conv_norm
 from shoalrt_export.ops import axial_pool, gems_pool
 
 AXIAL_KERNELS = (3, 5, 7, 9)
+REDUCTION, TEMPERATURE = 4, 1.5
 
 
 class GemsChannelAttention(nn.Module):
@@ -19,19 +20,18 @@ class GemsChannelAttention(nn.Module):
     fuses the three with equal weights and applies one temperature-scaled sigmoid.
     """
 
-    def __init__(self, channels: int, reduction: int = 4, temperature: float = 1.5) -> None:
+    def __init__(self, channels: int) -> None:
         super().__init__()
-        self.temperature = temperature
         start = math.log(math.expm1(2))  # an exponent of 3, GeM's usual one
         self.raw_exponent = nn.Parameter(torch.full((channels,), start))
-        hidden = max(channels // reduction, 8)
+        hidden = max(channels // REDUCTION, 8)
         self.mlp = nn.Sequential(
             nn.Linear(channels, hidden), nn.SiLU(), nn.Linear(hidden, channels)
         )
 
     def forward(self, x: Tensor) -> Tensor:
         statistics = gems_pool(x, F.softplus(self.raw_exponent.float()) + 1)
-        gate = torch.sigmoid(self.mlp(statistics).mean(1) / self.temperature)
+        gate = torch.sigmoid(self.mlp(statistics).mean(1) / TEMPERATURE)
         return x * gate[..., None, None]
 
 

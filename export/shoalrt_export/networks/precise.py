@@ -8,8 +8,9 @@ from torch.nn import functional as F
 
 from shoalrt_export.networks import dinov2
 from shoalrt_export.networks.acaf import ACAF
-from shoalrt_export.networks.base import DensityOutput, Network, NetworkConfig, Outputs
-from shoalrt_export.networks.layers import conv_norm, resize_like
+from shoalrt_export.networks.base import Outputs
+from shoalrt_export.networks.joint import Joint, JointConfig
+from shoalrt_export.networks.layers import conv_norm
 from shoalrt_export.networks.pcsa import PCSA
 
 MAX_SIZE = 1920, 1088
@@ -17,15 +18,15 @@ MAX_SIZE = 1920, 1088
 
 
 @dataclass(frozen=True)
-class PreciseConfig(NetworkConfig):
-    width: int = 640
-    height: int = 384
+class PreciseConfig(JointConfig):
     channels: int = 128
-    heads: int = 4
-    agent_grid: int = 4
 
     def __post_init__(self) -> None:
         super().__post_init__()
+        if self.channels % 8 or self.channels % (2 * self.heads):  # its ACAF is half as wide
+            raise ValueError(
+                f"channels must be a multiple of 8 and of twice heads, not {self.channels}"
+            )
         if self.width * self.height > MAX_SIZE[0] * MAX_SIZE[1]:
             raise ValueError("precise takes no more pixels than {}x{}".format(*MAX_SIZE))
 
@@ -35,10 +36,9 @@ def _strided(inputs: int, outputs: int, stride: int) -> nn.Sequential:
     return nn.Sequential(conv, nn.BatchNorm2d(outputs), nn.ReLU())
 
 
-class Precise(Network):
+class Precise(Joint):
     architecture = "precise"
-    outputs = ("mask", "density")
-    frozen_encoder = True
+    pretrained = frozen_encoder = True
 
     def __init__(self, config: PreciseConfig) -> None:
         super().__init__(config)
@@ -54,18 +54,7 @@ class Precise(Network):
         self.fuse8 = ACAF(half, config.heads, config.agent_grid)
         self.within8 = conv_norm(wide, 4 * half, activation=nn.Identity)
         self.refine8 = conv_norm(half, half, 3)
-        self.mask_coarse = conv_norm(half, quarter, activation=nn.Identity)
-        self.mask_fine = conv_norm(quarter, quarter, activation=nn.Identity)
-        self.mask_head = nn.Sequential(
-            nn.ReLU(),
-            conv_norm(quarter, quarter, 3),
-            nn.Conv2d(quarter, len(config.classes) - 1, 1),
-        )
-        self.density_head = nn.Sequential(*(conv_norm(half, half, 3, dilation=2) for _ in range(3)))
-        self.density_output = DensityOutput(half)
-
-    def forward(self, image: Tensor) -> Outputs:
-        return self.decode(image)[0]
+        self._add_heads(quarter, half, conv_norm(quarter, quarter, 3))
 
     def encode(self, image: Tensor) -> Tensor:
         return self.encoder(self.normalise(image))
@@ -78,10 +67,7 @@ class Precise(Network):
         at8 = self.detail8(at4) + F.pixel_shuffle(self.within8(within), 2)
         at16 = across + self.neck16(across)
         x = self.fuse8(at8, self.narrow16(at16 + self.refine16(at16)))
-        x = x + self.refine8(x)
-        mask = self.mask_head(self.mask_fine(at4) + resize_like(self.mask_coarse(x), at4)).float()
-        density = self.density_output(x + self.density_head(x), mask)
-        return {"mask": mask, "density": density}, [at16]
+        return self._heads(at4, x + self.refine8(x)), [at16]
 
     def load_pretrained(self, folder: Path | None = None) -> None:
         self.encoder.load_published(folder)

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -39,8 +39,9 @@ class Batch(NamedTuple):
     encoded: Tensor | None = None
     """What a frozen encoder made of `image`."""
 
-    def to(self, device: torch.device) -> "Batch":
-        return self._make(None if part is None else part.to(device) for part in self)
+    def to(self, device: torch.device | str, *, copy: bool = False) -> "Batch":
+        parts: list[Any] = [part if part is None else part.to(device, copy=copy) for part in self]
+        return Batch(*parts)
 
 
 class Span(NamedTuple):
@@ -102,7 +103,7 @@ class Batches(torch.utils.data.Dataset[Batch]):
         if (kind := rng.random()) < IN_PENS:
             scene = simulate(silver if rng.random() < 0.8 else cut_out, *size, rng, look=PEN)
         elif kind < IN_PENS + IN_REAL_PICTURES:
-            real = self._load(self._samples[rng.integers(len(self._samples))])
+            real = self._load(self._samples[int(rng.integers(len(self._samples)))])
             scene = add_school(augment(real, size, rng), cut_out, rng)
         else:
             scenery = None

@@ -20,7 +20,8 @@ def echoed(
         encoded = encode(batch.image).cpu()
         if len(recent) * (encoded.nbytes + 2 * batch.image.nbytes) > CACHE_BYTES:
             recent.popleft()
-        recent.append(batch._replace(encoded=encoded))
+        # A loader process's tensors each hold a file descriptor, so they are copied.
+        recent.append(batch.to("cpu", copy=True)._replace(encoded=encoded))
         yield recent[-1]
         for _ in range(min(echoes, len(recent) // 8)):  # or the first few are learnt by heart
             again = recent[rng.integers(len(recent))]

@@ -13,6 +13,7 @@ from shoalrt_export.data.formats import read_dataset
 from shoalrt_export.data.sample import Sample
 from shoalrt_export.data.splits import Split, split, without
 from shoalrt_export.evaluation.table import table
+from shoalrt_export.networks import ARCHITECTURES
 from shoalrt_export.settings import network_config, recipe_with
 from shoalrt_export.training.comparison import measure
 from shoalrt_export.training.recipe import RECIPES, Recipe
@@ -42,17 +43,20 @@ class Plan:
         device: str,
         say: Say,
     ) -> None:
-        self._validation, self._backbone, self._say = validation, backbone, say
+        self._validation, self._say = validation, say
         self._device = choose_device(device)
         origin = Checkpoint.load(model, backbone) if model else None
         if origin and architecture not in (None, origin.network.architecture):
             raise InputError(f"{model}: is {origin.network.architecture}, not {architecture}.")
         architecture = origin.network.architecture if origin else architecture or "edge"
 
-        if random_start and architecture == "precise":
-            raise InputError("precise never trains its backbone, so it cannot start at random.")
+        kind = ARCHITECTURES[architecture][0]
+        if random_start and kind.frozen_encoder:
+            raise InputError(
+                f"{architecture} never trains its backbone, so it cannot start at random."
+            )
         changes: dict[str, Any] = {"freeze_early": False, "encoder_rate": 1} if random_start else {}
-        if encoder or (architecture in ("edge", "precise") and not random_start):
+        if encoder or (kind.pretrained and not random_start):
             changes["initial_deviation"] = None  # it would erase the pretrained layers
         if minutes or epochs:
             changes |= {"minutes": minutes, "epochs": epochs}
@@ -65,13 +69,8 @@ class Plan:
         self.samples = dataset.samples
         config = network_config(architecture, {"classes": dataset.classes}, config)
         self._teacher = Checkpoint.load(teacher, backbone) if teacher else None
-        if self._teacher and self._teacher.training is None:
-            raise InputError(f"{teacher}: is untrained, so it has nothing to teach.")
-        if self._teacher and (theirs := self._teacher.network.config.classes) != config.classes:
-            raise InputError(
-                f"{teacher}: knows the classes {', '.join(theirs)}, and not the data's "
-                f"{', '.join(config.classes)}. Fine-tune it on this data first."
-            )
+        if self._teacher:
+            _check_teacher(str(teacher), self._teacher, kind.outputs, config.classes)
 
         torch.manual_seed(self.recipe.seed)
         if origin:
@@ -113,4 +112,23 @@ class Plan:
 
     def result(self, folder: Path) -> Checkpoint:
         """The model that `train` left in a folder."""
-        return Checkpoint.load(folder / MODEL_FILE, self._backbone)
+        trained = Checkpoint.load_learnt(folder / MODEL_FILE)
+        trained.network.load_state_dict(
+            self._start.network.state_dict() | trained.network.learnt_state()
+        )
+        return trained
+
+
+def _check_teacher(
+    name: str, teacher: Checkpoint, outputs: Sequence[str], classes: Sequence[str]
+) -> None:
+    shared, theirs = set(outputs) & set(teacher.outputs), teacher.network.config.classes
+    if teacher.training is None:
+        raise InputError(f"{name}: is untrained, so it has nothing to teach.")
+    if not shared:
+        raise InputError(f"{name}: gives no {outputs[0]}, so it has nothing to teach this network.")
+    if "mask" in shared and max(len(theirs), len(classes)) > 2 and theirs != tuple(classes):
+        raise InputError(
+            f"{name}: knows the classes {', '.join(theirs)}, and not the data's "
+            f"{', '.join(classes)}. Fine-tune it on this data first."
+        )

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 
-from shoalrt.errors import InputError, ShoalError
+from shoalrt.errors import ShoalError
 from shoalrt_export.checkpoint import Checkpoint
 from shoalrt_export.networks import ARCHITECTURES, NetworkConfig
 from shoalrt_export.networks.transnext_checkpoint import load_transnext
@@ -23,12 +23,12 @@ def pretrained(
     """An untrained network, on a published encoder if it has one or `encoder` names one."""
     start = untrained(architecture, config)
     if encoder:
-        if architecture != "dmsnet":
-            raise InputError("Only dmsnet can start from a TransNeXt checkpoint.")
         say(str(load_transnext(start.network, encoder)))
     try:
         start.network.load_pretrained(backbone)
-    except OSError as error:
+    except ShoalError:
+        raise
+    except Exception as error:  # the hub's HTTP library's errors are no OSError
         raise ShoalError(
             "The pretrained backbone could not be downloaded from huggingface.co. "
             f"Offline, start from the shipped weights with --from {architecture}."

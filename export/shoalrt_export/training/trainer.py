@@ -67,7 +67,12 @@ class Trainer:
         device: torch.device,
         teacher: Checkpoint | None = None,
     ) -> None:
-        self._samples, self._validation, self._recipe = samples, validation, recipe
+        self._samples, self._recipe = samples, recipe
+        # With no label for any head, as a teacher allows, every validation loss would be 0.
+        self._validation = validation if _labelled(validation) & {*start.network.outputs} else []
+        self._repeats = 1 + recipe.echoes * start.network.frozen_encoder
+        self._epoch = len(samples) * self._repeats
+        """Examples, echoes included."""
         self._folder, self._device = folder, device
         self._size = start.network.config.width, start.network.config.height
         self._mixed = recipe.mixed_precision and _has_fast_bfloat16(device)
@@ -79,7 +84,7 @@ class Trainer:
             data=Counter(sample.source for sample in dict.fromkeys(samples)),
             recipe=recipe.model_dump(mode="json"),
             started_from=start.training,
-            taught_by=teacher and teacher.training,
+            taught_by=teacher.training if teacher else None,
         )
         licences = (teacher.licences if teacher else {}) | start.licences
         self._result = Checkpoint(
@@ -115,13 +120,13 @@ class Trainer:
             stream = echoed(loader, self._encode, recipe.echoes, recipe.seed)
         saved_at = ticked_at = time.monotonic()
         for batch in stream:
-            epoch = progress.examples // len(self._samples)
+            epoch = progress.examples // self._epoch
             self._step(batch)
             now = time.monotonic()
             progress.seconds += now - ticked_at
             ticked_at = now
             finished = self.finished()
-            if self._validation and (finished or progress.examples // len(self._samples) > epoch):
+            if self._validation and (finished or progress.examples // self._epoch > epoch):
                 self._validate()
                 finished = self.finished()
             if finished or now - saved_at > SAVE_EVERY_S:
@@ -139,7 +144,7 @@ class Trainer:
 
     def finished(self) -> bool:
         progress, recipe = self.progress, self._recipe
-        by_epochs = progress.examples / ((recipe.epochs or math.inf) * len(self._samples))
+        by_epochs = progress.examples / ((recipe.epochs or math.inf) * self._epoch)
         progress.share = min(
             1, max(by_epochs, progress.seconds / 60 / (recipe.minutes or math.inf))
         )
@@ -149,7 +154,7 @@ class Trainer:
         """Half-size crops first. Then whole frames, as PCSA and ACAF pool over those in use."""
         recipe, step = self._recipe, self._network.config.size_step
         width, height = (math.ceil(side / 2 / step) * step for side in self._size)
-        place = self.progress.examples
+        place = self.progress.examples // self._repeats
         while True:
             count, size = recipe.batch, self._size
             if self.progress.share < recipe.cropped:
@@ -166,7 +171,7 @@ class Trainer:
         batch = batch.to(self._device)
         with torch.autocast(self._device.type, torch.bfloat16, self._mixed):
             outputs, maps = network.decode(batch.image, batch.encoded)
-        lesson = self._teacher and self._teacher.lesson(batch)
+        lesson = self._teacher.lesson(batch) if self._teacher else None
         loss = batch_loss(outputs, batch, self._recipe, lesson)
         if lesson and lesson.features is not None and maps:
             taught = [inner[lesson.rows] for inner in maps]
@@ -245,20 +250,24 @@ def _identity(checkpoint: Checkpoint, labels: Tensor) -> dict[str, object]:
     }
 
 
-def _taught(
-    start: Checkpoint, samples: Sequence[Sample], teacher: Checkpoint | None
-) -> tuple[Output, ...]:
-    """The heads that will have been trained."""
+def _labelled(samples: Sequence[Sample]) -> set[Output]:
     labelled: dict[Output, bool] = {
         "mask": any(sample.read_mask is not None for sample in samples),
         "density": any(sample.points is not None for sample in samples),
     }
-    labelled |= dict.fromkeys(teacher.outputs if teacher else (), True)
-    heads = [head for head in labelled if head in start.network.outputs]
-    if not any(labelled[head] for head in heads):
+    return {head for head, found in labelled.items() if found}
+
+
+def _taught(
+    start: Checkpoint, samples: Sequence[Sample], teacher: Checkpoint | None
+) -> tuple[Output, ...]:
+    """The heads that will have been trained."""
+    labelled = _labelled(samples) | {*(teacher.outputs if teacher else ())}
+    heads = list(start.network.outputs)
+    if not labelled.intersection(heads):
         needed = "masks or polygons" if heads == ["mask"] else "points, boxes or polygons"
         raise InputError(f"{start.network.architecture} needs {needed}, and the data has none.")
-    return tuple(h for h in heads if labelled[h] or (start.training and h in start.outputs))
+    return tuple(h for h in heads if h in labelled or (start.training and h in start.outputs))
 
 
 def _prepare(start: Checkpoint, recipe: Recipe, device: torch.device) -> Network:

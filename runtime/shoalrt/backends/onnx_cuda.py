@@ -62,8 +62,7 @@ class _Runner:
     needs_capture = False
 
     def __init__(self, graph: Path, stream: int, *, replay: bool) -> None:
-        options = cpu_options()
-        options.intra_op_num_threads = 1
+        options = cpu_options(1)
         settings = {
             "device_id": str(ORDINAL),
             "user_compute_stream": str(stream),

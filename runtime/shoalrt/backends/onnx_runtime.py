@@ -32,13 +32,17 @@ def cpu_options(threads: int | None = None, *, spin: bool = False) -> onnxruntim
     return options
 
 
+def load_graph(
+    graph: Path | bytes, options: onnxruntime.SessionOptions | None = None
+) -> onnxruntime.InferenceSession:
+    return onnxruntime.InferenceSession(graph, options or cpu_options(), ["CPUExecutionProvider"])
+
+
 class CpuSession:
     def __init__(self, graph: Path, options: onnxruntime.SessionOptions | None = None) -> None:
         self.device = cpu_name()
         try:
-            self._session = onnxruntime.InferenceSession(
-                graph, options or cpu_options(), ["CPUExecutionProvider"]
-            )
+            self._session = load_graph(graph, options)
         except Exception as error:  # its errors share no base class
             raise BackendError(f"{graph}: ONNX Runtime cannot load it: {error}") from error
         self._names = [output.name for output in self._session.get_outputs()]

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import TypeVar
 
 from shoalrt.errors import InputError
+from shoalrt.hardware import usable_cores
 from shoalrt_export.data.formats.classes import IGNORED, class_id, classes_of, is_fish
 from shoalrt_export.data.formats.discovery import Part, find_parts, name_sets
 from shoalrt_export.data.formats.frames import Frame, check_frame
@@ -61,7 +62,7 @@ def read_dataset(paths: Sequence[Path], classes: Sequence[str] | None = None) ->
 
 def _check_part(part: Part, problems: list[str]) -> list[Frame]:
     found: list[str] = []
-    pool = ThreadPoolExecutor(min(MAX_THREADS, os.cpu_count() or 1))
+    pool = ThreadPoolExecutor(min(MAX_THREADS, usable_cores()))
     try:
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", module="PIL")  # What matters is raised.

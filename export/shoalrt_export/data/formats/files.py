@@ -12,10 +12,11 @@ from pydantic import ValidationError
 
 from shoalrt.errors import InputError
 from shoalrt.validation import first_problem
+from shoalrt.video.kinds import PICTURES
 from shoalrt_export.data.names import fold, subset_named
 from shoalrt_export.data.sample import Subset
 
-IMAGE_SUFFIXES = (".bmp", ".jpeg", ".jpg", ".png", ".tif", ".tiff", ".webp")
+IMAGE_SUFFIXES = tuple(sorted(PICTURES))
 
 
 class Fault(Exception):

@@ -11,10 +11,7 @@ import numpy as np
 
 from shoalrt.backends.tensorrt.flavours import failure
 from shoalrt.errors import BackendError
-from shoalrt.kernels import KERNELS, Descriptor, DType, Kernels, find_library
-
-NAMESPACE, VERSION = "shoalrt", "1"
-"""With a node's `op_type`, these are how the ONNX parser finds its plugin."""
+from shoalrt.kernels import KERNELS, NAMESPACE, VERSION, Descriptor, DType, Kernels, find_library
 
 
 class _Plugin:
