@@ -30,8 +30,13 @@ def batch_loss(
     if (density := outputs.get("density")) is not None:
         truth, counted = batch.density.clone(), batch.counted.clone()
         if lesson and lesson.density is not None:
-            share = torch.where(counted[lesson.rows], TEACHER_SHARE, 1.0)[:, None, None, None]
-            truth[lesson.rows] = truth[lesson.rows].lerp(lesson.density, share)
+            labels, known = truth[lesson.rows], counted[lesson.rows, None, None, None]
+            # The teacher says where the fish are, and the labels how many.
+            counts = [(x + 1e-8).sum((2, 3), keepdim=True) for x in (labels, lesson.density)]
+            placed = (lesson.density + 1e-8) * counts[0] / counts[1]
+            truth[lesson.rows] = torch.where(
+                known, labels.lerp(placed, TEACHER_SHARE), lesson.density
+            )
             counted[lesson.rows] = True
         measure = poisson_loss if recipe.density_loss == "poisson" else squared_loss
         each = measure(density.flatten(1), truth.flatten(1))
@@ -69,4 +74,6 @@ def poisson_loss(density: Tensor, truth: Tensor) -> Tensor:
     """Poisson deviance plus the count's error. Unlike a squared error, it punishes a faint haze."""
     deviance = (density - truth + truth * ((truth + 1e-8) / (density + 1e-8)).log()).sum(1)
     miscount = (density - truth).sum(1).abs()
-    return POISSON_WEIGHT * (deviance + COUNT_WEIGHT * miscount) / (1 + truth.sum(1)).sqrt()
+    # Crowds weigh less by the predicted count. By the true one, doubt would be settled downwards.
+    crowd = torch.maximum(density.detach().sum(1), truth.sum(1) / 4)
+    return POISSON_WEIGHT * (deviance + COUNT_WEIGHT * miscount) / (1 + crowd).sqrt()

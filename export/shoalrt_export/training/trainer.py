@@ -179,6 +179,10 @@ class Trainer:
         return loss
 
     def _step(self, batch: Batch) -> None:
+        if self._recipe.cropped and self.progress.share >= self._recipe.cropped:
+            for layer in self._network.modules():  # a few whole frames give poor statistics
+                if isinstance(layer, nn.BatchNorm2d):
+                    layer.eval()
         progress, loss = self.progress, self._loss(self._network, batch)
         if not math.isfinite(value := loss.item()):  # batch statistics are spoilt by now
             raise ShoalError(DIVERGED)
