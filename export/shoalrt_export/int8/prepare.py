@@ -20,8 +20,8 @@ from shoalrt_export.int8.editing import (
 LANES = 16
 """ONNX Runtime's depth-wise kernels are four times as slow for other multiples of channels."""
 CHANNELWISE = {"Relu", "HardSwish", "HardSigmoid", "Mul", "GlobalAveragePool"}
-MEDIAN_STEP, MEDIAN_FROM = 3, 200
-"""A median of at least this many values is taken from every third, as TopK is slow."""
+MEDIAN_FROM, MEDIAN_SAMPLES = 200, 128
+"""TopK is slow, so a median of so many values is taken from about so many, evenly spread."""
 
 
 def prepare(model: ir.Model) -> None:
@@ -51,8 +51,9 @@ def _thin_median(node: ir.Node) -> None:
     if node.op_type != "TopK" or (length := shape(source(node))[-1]) < MEDIAN_FROM:
         return
     if constant(node.inputs[1]).item() == length // 2 + 1:
-        edit, kept = Editor(node), np.arange(0, length, MEDIAN_STEP)
-        bounds = np.array([[0], [length], [-1], [MEDIAN_STEP]])
+        step = max(length // MEDIAN_SAMPLES | 1, 3)
+        edit, kept = Editor(node), range(0, length, step)
+        bounds = np.array([[0], [length], [-1], [step]])
         node.replace_input_with(0, edit.op("Slice", source(node), *bounds))
         node.replace_input_with(1, edit.constant(np.array([len(kept) // 2 + 1])))
         for output in node.outputs:
