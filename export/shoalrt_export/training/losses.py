@@ -12,6 +12,8 @@ from shoalrt_export.training.teacher import Lesson
 POISSON_WEIGHT = 0.2
 """Brings the density loss to about the size of the mask loss."""
 COUNT_WEIGHT = 0.5
+EMPTY_WEIGHT = 2.0
+"""Where nothing is clearly a fish, doubtful things should add up to none."""
 TEACHER_SHARE = 0.4
 
 
@@ -76,4 +78,5 @@ def poisson_loss(density: Tensor, truth: Tensor) -> Tensor:
     miscount = (density - truth).sum(1).abs()
     # Crowds weigh less by the predicted count. By the true one, doubt would be settled downwards.
     crowd = torch.maximum(density.detach().sum(1), truth.sum(1) / 4)
-    return POISSON_WEIGHT * (deviance + COUNT_WEIGHT * miscount) / (1 + crowd).sqrt()
+    weight = torch.where(truth.sum(1) < 0.1, EMPTY_WEIGHT, (1 + crowd).rsqrt())
+    return POISSON_WEIGHT * weight * (deviance + COUNT_WEIGHT * miscount)
