@@ -58,7 +58,7 @@ def test_a_crash_or_a_wrong_result_does_not_end_the_report(doctor, machine):
         cuda=lambda _: {"error": float("inf")},
     )
     statuses = [backend["status"] for backend in found["backends"].values()]
-    assert statuses == ["failed", "ok", "failed", "unavailable"]
+    assert statuses == ["failed", "ok", "failed", "unavailable", "unavailable"]
     assert (done.exit_code, found["auto"], len(found["problems"])) == (1, "tensorrt-rtx", 2)
     assert "Problem: tensorrt: It crashed" in done.stdout and GPU.name in done.stdout
 

@@ -159,7 +159,7 @@ def edit_manifest(folder, **changes):
         (lambda folder: (folder / "manifest.json").write_bytes(b"\xff{"), "Invalid JSON"),
         (lambda folder: (folder / "manifest.json").unlink(), "not a model"),
         (lambda folder: (folder / "weights.safetensors").write_bytes(b"x"), "damaged"),
-        (lambda folder: (folder / "fp32.onnx").unlink(), "missing"),
+        (lambda folder: (folder / "int8.onnx").unlink(), "missing"),
     ],
 )
 def test_a_bad_bundle_is_refused(tmp_path, harm, message):

@@ -66,7 +66,7 @@ def test_a_resumed_run_ends_exactly_as_an_unbroken_one(samples, tmp_path):
 def test_another_runs_folder_is_left_alone(samples, tmp_path):
     list(trainer(samples, tmp_path, epochs=1).run())
     corrected = [replace(samples[0], points=samples[0].points[1:]), *samples[1:]]
-    with pytest.raises(InputError, match="another data set, batch"):
+    with pytest.raises(InputError, match="another batch, data set"):
         trainer(corrected, tmp_path, batch=2)
     (tmp_path / "resume.safetensors").unlink()
     with pytest.raises(InputError, match="already holds a trained model"):
