@@ -17,7 +17,7 @@ from torch.nn import functional as F
 from shoalrt_export.networks import Network
 from shoalrt_export.networks.cdglu import CDGLU
 from shoalrt_export.networks.norms import LayerNorm
-from shoalrt_export.networks.pcsa import GemsChannelAttention
+from shoalrt_export.networks.pcsa import TEMPERATURE, GemsChannelAttention
 from shoalrt_export.networks.token_mixers import (
     AggregatedAttention,
     CosineAttention,
@@ -168,7 +168,7 @@ class PlainGems(nn.Module):
         exponent = F.softplus(layer.raw_exponent.float()) + 1
         gem = values.clamp_min(GEM_FLOOR).pow(exponent[:, None]).mean(-1).pow(1 / exponent)
         pools = torch.stack([gem, values.median(-1).values, values.std(-1, correction=0)], 1)
-        gate = torch.sigmoid(layer.mlp(pools.to(x.dtype)).mean(1) / layer.temperature)
+        gate = torch.sigmoid(layer.mlp(pools.to(x.dtype)).mean(1) / TEMPERATURE)
         return x * gate[..., None, None]
 
 

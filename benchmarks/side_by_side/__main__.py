@@ -24,6 +24,8 @@ def main() -> None:
     parser.add_argument("--only", choices=PARTS, action="append")
     parser.add_argument("--json", type=Path)
     given = parser.parse_args()
+    if given.clips[0].suffix.lower() not in (".mp4", ".mov"):
+        parser.error("the first clip is looped without re-encoding, which needs an MP4 or MOV.")
     with Pipeline() as pipeline:
         hardware = {"device": pipeline.sessions[0].device, **machine()}
         figures = {"hardware": hardware, "backend": pipeline.backend}

@@ -7,20 +7,20 @@ from safetensors import safe_open
 from shoalrt import BundleError, InputError, Pipeline, ShoalError
 from shoalrt.demo import demo_picture
 from shoalrt_export.checkpoint import Checkpoint
-from shoalrt_export.networks import build, dinov2
+from shoalrt_export.networks import build, dinov2, dinov2_checkpoint
 
 
 @pytest.fixture(scope="module")
 def backbone():
     try:
-        return dinov2.download().parent
+        return dinov2_checkpoint.download().parent
     except ShoalError:
         pytest.skip("the model hub cannot be reached")
 
 
 def test_our_pass_through_the_backbone_is_timms(backbone):
     encoder = dinov2.Dinov2()
-    encoder.load_published(backbone)
+    dinov2_checkpoint.load_published(encoder, backbone)
     side, x = dinov2.TRAINED_GRID, torch.zeros(1, 3, 1, 1)
     ours = encoder(x.expand(1, 3, 16 * side, 16 * side))[:, -dinov2.WIDTH :].flatten(2).mT
     theirs = encoder.vit.forward_features(x.expand(1, 3, 14 * side, 14 * side))[:, 1:]
@@ -28,7 +28,7 @@ def test_our_pass_through_the_backbone_is_timms(backbone):
 
 
 def test_another_backbone_is_refused(tmp_path):
-    (tmp_path / dinov2.FILE).write_bytes(b"other")
+    (tmp_path / dinov2_checkpoint.FILE).write_bytes(b"other")
     with pytest.raises(InputError, match="of facebook/dinov2-small"):
         Checkpoint.load("precise", tmp_path)
 

@@ -70,4 +70,7 @@ class Precise(Joint):
         return self._heads(at4, x + self.refine8(x)), [at16]
 
     def load_pretrained(self, folder: Path | None = None) -> None:
-        self.encoder.load_published(folder)
+        # Not at the top, where it would make every network need more than PyTorch.
+        from shoalrt_export.networks.dinov2_checkpoint import load_published
+
+        load_published(self.encoder, folder)
