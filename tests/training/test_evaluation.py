@@ -93,7 +93,7 @@ def test_eval_divides_the_images_by_clarity(cli, labelled, tmp_path):
 def test_the_shipped_edge_is_as_accurate_as_its_manifest_says(cli, shared, tmp_path):
     cli("eval", *(shared / "data" / "val" / name for name in ("uiis", "suim")), "-o", tmp_path)
     metrics = json.loads((tmp_path / "eval" / "metrics.json").read_text())
-    assert metrics["all"]["iou"] >= 0.65
+    assert metrics["all"]["iou"] >= 0.69
     recorded = Bundle.open("edge").manifest.accuracy
     for name, measured in metrics["sets"].items():
         assert measured == pytest.approx(recorded[name], rel=0.02)
