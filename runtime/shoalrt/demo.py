@@ -4,7 +4,6 @@ from contextlib import closing
 from pathlib import Path
 
 from shoalrt.arrays import Image
-from shoalrt.resize import resize
 from shoalrt.video.file import VideoFile
 
 CLIP = Path(__file__).with_name("assets") / "simulated-school.mp4"
@@ -13,4 +12,4 @@ CLIP = Path(__file__).with_name("assets") / "simulated-school.mp4"
 def demo_picture(width: int, height: int) -> Image:
     """Its first frame: a known picture with fish in it, for checking graphs and engines."""
     with closing(VideoFile(CLIP)) as video:
-        return resize(next(video.frames()).image, width, height)
+        return next(video.frames()).resized(width, height)

@@ -1,6 +1,8 @@
 """One picture and its place in a source."""
 
-from dataclasses import dataclass, field
+import threading
+from collections.abc import Callable
+from dataclasses import dataclass
 from datetime import datetime
 
 import cv2
@@ -8,13 +10,45 @@ import numpy as np
 
 from shoalrt.arrays import Image
 from shoalrt.errors import InputError
+from shoalrt.resize import resize
 
 MAX_LONG_SIDE, MAX_SHORT_SIDE = 8192, 4320
 
 
-@dataclass(frozen=True, eq=False)
+class LargePicture:
+    """A picture that is at hand at half its size, and made whole only for those who ask."""
+
+    def __init__(self, half: Image, size: tuple[int, int], make: Callable[[], Image]) -> None:
+        self.half, self.size = half, size
+        self._whole: Image | Callable[[], Image] = make
+        self._lock = threading.Lock()
+
+    def whole(self) -> Image:
+        with self._lock:
+            if callable(self._whole):
+                self._whole = self._whole()
+            return self._whole
+
+    def __reduce__(self) -> tuple[object, ...]:
+        return np.asarray, (self.whole(),)
+
+
+class _Pixels:
+    """A field that takes either kind of picture, and always reads as an array."""
+
+    def __get__(self, frame: object, owner: type) -> Image:
+        if frame is None:
+            raise AttributeError("image")  # which tells `dataclass` that there is no default
+        held = vars(frame)["image"]
+        return held.whole() if isinstance(held, LargePicture) else held
+
+    def __set__(self, frame: object, picture: Image | LargePicture) -> None:
+        vars(frame)["image"] = picture
+
+
+@dataclass(frozen=True, eq=False, repr=False)
 class Frame:
-    image: Image = field(repr=False)
+    image: _Pixels = _Pixels()
     """H x W x 3 uint8 RGB, upright and at display size."""
     index: int = 0
     """Its position among the source's decoded frames."""
@@ -26,8 +60,29 @@ class Frame:
     """When a live frame arrived."""
     dropped: int = 0
     """How many of a live source's frames were dropped so far, because a newer one had come."""
-    arrived_s: float | None = field(default=None, repr=False)
+    arrived_s: float | None = None
     """`time.perf_counter()` when a live frame arrived."""
+
+    @property
+    def size(self) -> tuple[int, int]:
+        """Width and height."""
+        held = vars(self)["image"]
+        return held.size if isinstance(held, LargePicture) else (held.shape[1], held.shape[0])
+
+    def at_least(self, width: int, height: int) -> Image:
+        """`image`, or a smaller copy of it that is at hand and has this many pixels each way."""
+        held = vars(self)["image"]
+        if isinstance(held, LargePicture) and np.all(held.half.shape[:2] >= np.r_[height, width]):
+            return held.half
+        return self.image
+
+    def resized(self, width: int, height: int) -> Image:
+        """A new array."""
+        return resize(self.at_least(width, height), width, height)
+
+    def __repr__(self) -> str:
+        shown = ("index", "time_s", "damaged", "utc", "dropped")
+        return f"Frame({', '.join(f'{name}={getattr(self, name)!r}' for name in shown)})"
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,7 @@ import cv2
 import numpy as np
 
 from shoalrt.arrays import Floats, Image, Mask
-from shoalrt.resize import resize
+from shoalrt.frame import Frame
 from shoalrt.result import Result
 
 LONG_SIDE, SHORT_SIDE = 1280, 720
@@ -18,9 +18,9 @@ HALF_HEAT = 0.06
 FONT = cv2.FONT_HERSHEY_SIMPLEX
 
 
-def overlay_size(image: Image) -> tuple[int, int]:
+def overlay_size(frame: Frame) -> tuple[int, int]:
     """Width and height: the picture's, shrunk to fit 720p and made even for H.264."""
-    height, width = image.shape[:2]
+    width, height = frame.size
     scale = min(1, LONG_SIDE / max(width, height), SHORT_SIDE / min(width, height))
     return max(2, round(width * scale) // 2 * 2), max(2, round(height * scale) // 2 * 2)
 
@@ -47,8 +47,7 @@ def draw(picture: Image, result: Result, note: str = "") -> Image:
 
 def annotated(result: Result, note: str = "") -> Image:
     """A new picture of the overlay's size, drawn on."""
-    image = result.frame.image
-    return draw(resize(image, *overlay_size(image)), result, note)
+    return draw(result.frame.resized(*overlay_size(result.frame)), result, note)
 
 
 def jpeg(picture: Image, quality: int = 85) -> bytes:

@@ -21,7 +21,6 @@ from shoalrt.live.inbox import Inbox
 from shoalrt.live.receiver import Receiver
 from shoalrt.lookahead import map_ahead
 from shoalrt.region import Region
-from shoalrt.resize import resize
 from shoalrt.result import Result
 from shoalrt.stream import Event, Stream
 from shoalrt.video.file import VideoFile
@@ -145,7 +144,7 @@ class Pipeline:
         self._check_open()
         maps: dict[str, Floats] = {}
         for bundle, session, wanted in zip(self.bundles, self.sessions, self._outputs, strict=True):
-            found = session(resize(frame.image, bundle.manifest.width, bundle.manifest.height))
+            found = session(frame.resized(bundle.manifest.width, bundle.manifest.height))
             maps |= {name: found[name] for name in wanted}
         if not all(np.isfinite(values).all() for values in maps.values()):
             raise BackendError(

@@ -56,7 +56,7 @@ class Result:
         if region and density is not None:
             density *= region.coverage(density.shape[1], density.shape[0])
         count = None if density is None else float(density.sum())
-        fault = emptiness(probe(frame.image, region))
+        fault = emptiness(probe(frame, region))
         return cls(frame, backend, count, None, density, scores, region, fault)
 
     @property
@@ -67,8 +67,7 @@ class Result:
     @cached_property
     def mask(self) -> Mask | None:
         """H x W uint8 class ids at the frame's size, where 0 is background."""
-        height, width = self.frame.image.shape[:2]
-        return self.mask_at(width, height)
+        return self.mask_at(*self.frame.size)
 
     def mask_at(self, width: int, height: int) -> Mask | None:
         """The same at another size."""

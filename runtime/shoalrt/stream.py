@@ -14,7 +14,7 @@ from shoalrt.live.inbox import Inbox, Link
 from shoalrt.live.receiver import Receiver
 from shoalrt.picture.clarity import Quality
 from shoalrt.picture.faults import FreezeWatch, probe
-from shoalrt.picture.quality import score
+from shoalrt.picture.quality import SIDE, score
 from shoalrt.result import Result
 from shoalrt.video.file import VideoFile
 
@@ -109,13 +109,13 @@ class _History:
         self._quality: Quality | None = None
 
     def complete(self, result: Result) -> Result:
-        image, now_s = result.frame.image, result.frame.time_s
-        if self._freeze.frozen(probe(image, result.region), now_s):
+        frame, now_s = result.frame, result.frame.time_s
+        if self._freeze.frozen(probe(frame, result.region), now_s):
             return replace(result, fault=result.fault or "frozen")
         if result.status != "ok":
             return result
         if abs(now_s - self._scored_s) > SCORING_S - 1e-6:
-            self._scored_s, self._quality = now_s, score(image)
+            self._scored_s, self._quality = now_s, score(frame.resized(SIDE, SIDE))
         smooth = None if result.count is None else self._smooth(result.count, now_s)
         return replace(result, count_smooth=smooth, quality=self._quality)
 

@@ -33,7 +33,7 @@ def test_class_ids_are_the_best_of_background_and_the_classes(classes, seed):
 
 @given(st.integers(1, 8192), st.integers(1, 4320))
 def test_an_overlay_is_even_and_fits_720p(width, height):
-    size = overlay_size(np.broadcast_to(0, (height, width, 3)))
+    size = overlay_size(Frame(np.broadcast_to(0, (height, width, 3))))
     assert all(side >= 2 and side % 2 == 0 for side in size)
     assert max(size) <= 1280 and min(size) <= 720
 

@@ -50,8 +50,14 @@ def test_black_and_blank_are_told_from_dark_and_clear_water():
     lens_cap = rng.normal(4, 2, (180, 320, 3)).clip(0).astype(np.uint8)
     night = cv2.circle(lens_cap.copy(), (90, 90), 3, (60, 60, 60), cv2.FILLED)
     pictures = lens_cap, water(rng, 0, 0), night, water(rng, 0, 1), water(rng, 3, 0)
-    assert [emptiness(probe(p, None)) for p in pictures] == ["black", "blank", None, None, None]
-    assert emptiness(probe(night, Region(exclude=[(0.2, 0.4, 0.4, 0.6)]))) == "black"
+    assert [emptiness(probe(Frame(p), None)) for p in pictures] == [
+        "black",
+        "blank",
+        None,
+        None,
+        None,
+    ]
+    assert emptiness(probe(Frame(night), Region(exclude=[(0.2, 0.4, 0.4, 0.6)]))) == "black"
 
 
 def frozen_times(pictures, folder, region=None):
@@ -61,7 +67,7 @@ def frozen_times(pictures, folder, region=None):
         writer.write(picture, number / 15)
     writer.close()
     watch, frames = FreezeWatch(), VideoFile(folder / "a.mp4").frames()
-    return [f.time_s for f in frames if watch.frozen(probe(f.image, region), f.time_s)]
+    return [f.time_s for f in frames if watch.frozen(probe(f, region), f.time_s)]
 
 
 def test_a_picture_is_frozen_from_two_seconds_on_until_it_moves(tmp_path):

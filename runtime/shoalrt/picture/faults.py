@@ -4,6 +4,7 @@ import cv2
 import numpy as np
 
 from shoalrt.arrays import Image
+from shoalrt.frame import Frame
 from shoalrt.region import Region
 
 GRID = (256, 144)
@@ -18,9 +19,9 @@ ALIVE_SHARE = 0.02
 """The share of its samples that noise changes, at the least, in a camera's picture."""
 
 
-def probe(image: Image, region: Region | None) -> Image:
+def probe(frame: Frame, region: Region | None) -> Image:
     """Single pixels, so that their noise is kept. Those outside the region are left out."""
-    samples = cv2.resize(image, GRID, interpolation=cv2.INTER_NEAREST)
+    samples = cv2.resize(frame.at_least(*GRID), GRID, interpolation=cv2.INTER_NEAREST)
     if region:
         return samples.reshape(-1, 3).compress(region.mask(*GRID).ravel(), 0)[None]
     return samples

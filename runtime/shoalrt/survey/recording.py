@@ -102,7 +102,7 @@ class Recording:
         options, folder = self._options, self._folder
         sinks: list[Callable[[Event], None]] = []
         if options.overlay:
-            size = overlay_size(self._first.frame.image)
+            size = overlay_size(self._first.frame)
             video = OverlayVideo(folder / store.OVERLAY, size, self._note, enhance=options.enhance)
             sinks.append(stack.enter_context(closing(video)).write)
         if options.masks:
@@ -133,8 +133,8 @@ class Recording:
             "status": "partial" if problems else "complete",
             "finished": not stopped,
             "problems": problems,
-            "width": first.image.shape[1],
-            "height": first.image.shape[0],
+            "width": first.size[0],
+            "height": first.size[1],
             "first_time_s": rounded(first.time_s),
             **figures,
             **self._timeline.medians(),

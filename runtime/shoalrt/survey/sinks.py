@@ -8,7 +8,6 @@ import numpy as np
 from shoalrt.enhance import VideoEnhancer
 from shoalrt.frame import Gap
 from shoalrt.overlay import clock_text, draw, draw_caption
-from shoalrt.resize import resize
 from shoalrt.result import Result
 from shoalrt.stream import Event
 from shoalrt.video.writer import VideoWriter
@@ -24,7 +23,7 @@ class OverlayVideo:
             picture, time_s = np.zeros((*self._size[::-1], 3), np.uint8), event.time_s
             draw_caption(picture, ["no signal", clock_text(time_s)])
         else:
-            picture, time_s = resize(event.frame.image, *self._size), event.frame.time_s
+            picture, time_s = event.frame.resized(*self._size), event.frame.time_s
             picture = self._enhancer(picture, time_s) if self._enhancer else picture
             draw(picture, event, self._note)
         self._writer.write(picture, time_s)

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import av
 
+from shoalrt.hardware import usable_cores
 from shoalrt.video.hardware import Planar
 
 TS_PACKET_SIZES = (188, 192, 204)
@@ -26,6 +27,7 @@ class SalvagingDecoder:
         stream.codec_context.thread_type = (
             "NONE" if stream.codec_context.name == "h264" else "SLICE"
         )
+        stream.codec_context.thread_count = max(usable_cores() - 1, 1)  # the network needs one
         self.corrupt = False
         self._packets = self._key_packets = 0
         self._end_s = 0.0

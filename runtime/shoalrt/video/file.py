@@ -85,7 +85,12 @@ class VideoFile:
         delivered = False
         try:
             for frame, index, time_s in chosen:
-                yield Frame(convert(frame), index, time_s, bool(frame.opaque))
+                yield Frame(
+                    convert(frame) if still else convert.deferred(frame),
+                    index,
+                    time_s,
+                    bool(frame.opaque),
+                )
                 delivered = True
         except av.FFmpegError as error:
             self.damage.append(f"unreadable after {max(clock.now_s, 0):.2f} s ({error.strerror})")

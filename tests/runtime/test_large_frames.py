@@ -1,0 +1,56 @@
+"""Video from 1440p up is analysed from a half-size copy."""
+
+import pickle
+from dataclasses import replace
+
+import cv2
+import numpy as np
+import pytest
+
+from shoalrt.demo import demo_picture
+from shoalrt.overlay import annotated
+from shoalrt.video.file import VideoFile
+from shoalrt.video.picture import Converter
+from tests.runtime.clips import numbered, write_clip
+from tests.runtime.test_video import patch_box
+
+SIZE = 2568, 1444  # its half has an odd number of colour samples
+
+
+@pytest.mark.parametrize(
+    ("layout", "tags"),
+    [
+        ("yuv420p", {}),
+        ("yuv420p", {"colorspace": 6, "color_range": 2}),
+        ("yuv420p10le", {}),
+        ("yuv422p", {"colorspace": 1}),
+    ],
+)
+def test_the_half_has_the_colours_of_the_whole(tmp_path, layout, tags):
+    path = write_clip(tmp_path / "a.mp4", [numbered(9, *SIZE)], pix_fmt=layout, tags=tags)
+    (frame,) = VideoFile(path).frames()
+    half = frame.at_least(640, 384)
+    assert (frame.size, half.shape, frame.image.shape) == (SIZE, (722, 1284, 3), (1444, 2568, 3))
+    for place in (50, -50):
+        assert cv2.absdiff(half[place, place], frame.image[place, place]).max() <= 4
+    assert frame.at_least(1920, 384) is frame.image
+
+
+def test_both_are_turned_upright(tmp_path):
+    path = write_clip(tmp_path / "a.mp4", [numbered(9, *SIZE)])
+    (frame,) = VideoFile(patch_box(path, b"tkhd", 44, 0, 1 << 16, 0, -1 << 16, 0)).frames()
+    assert frame.size == frame.image.shape[1::-1] == SIZE[::-1]
+    assert min(frame.image[0, -1, 1], frame.resized(90, 160)[0, -1, 1]) > 150
+
+
+def test_a_stream_converts_the_whole_only_on_request(pipeline, tmp_path, monkeypatch):
+    picture, converted, convert = cv2.resize(demo_picture(960, 540), SIZE), [], Converter.__call__
+    monkeypatch.setattr(
+        Converter, "__call__", lambda *given: converted.append(1) or convert(*given)
+    )
+    (result,) = pipeline.stream(write_clip(tmp_path / "a.mp4", [picture], tags={"colorspace": 6}))
+    assert result.mask.shape == SIZE[::-1] and len(annotated(result)) < 721 and not converted
+    assert result.count == pytest.approx(pipeline(result.frame.image).count, rel=0.1)
+    for copy in (pickle.loads(pickle.dumps(result)).frame, replace(result.frame, index=1)):
+        assert np.array_equal(copy.image, result.frame.image)
+    assert len(converted) == 1
