@@ -143,6 +143,7 @@ def test_fine_tuning_starts_from_the_shipped_weights_and_keeps_their_credits(lab
         (["--set=batch=0"], "batch"),
         (["--from=edge", "--arch=hybrid"], "is edge, not hybrid"),
         (["--set=channels=50"], "multiple of 4"),
+        (["--set=expanded=64,64"], "14 numbers"),
         (["--arch=precise", "--set=channels=100"], "multiple of 8"),
         (["--arch=precise", "--random-start"], "never trains its backbone"),
         (["--arch=dmsnet", "--teacher=hybrid"], "nothing to teach"),

@@ -8,7 +8,7 @@ import cv2
 import numpy as np
 from numpy.random import Generator
 
-from shoalrt.arrays import Floats
+from shoalrt.arrays import Floats, Image
 from shoalrt.enhance import enhance
 from shoalrt_export.data.sample import Example
 from shoalrt_export.simulator.water import open_water
@@ -69,10 +69,19 @@ def noise(example: Example, size: Size, rng: Generator) -> Example:
     return replace(example, image=image)
 
 
+def slight(example: Example, size: Size, rng: Generator) -> Example:
+    """What changes between one site's recordings: direction, a little range and roll, and light."""
+    scale = math.exp(rng.uniform(-0.1, 0.2)) * np.array([rng.choice([-1, 1]), 1])
+    example = warp(example, rotation(rng.normal(0, 3)) * scale, size, rng)
+    return replace(example, image=_relit(example.image, np.ones(3), 0.5, rng))
+
+
 def field(example: Example, size: Size, rng: Generator) -> Example:
     """What an ROV does to a picture: range, roll, colour cast, haze and blur."""
-    whole = size[0] / example.image.shape[1]
+    whole = max(size[0] / example.image.shape[1], size[1] / example.image.shape[0])
     zoom = math.exp(rng.uniform(math.log(min(whole, 0.85)), 0.35))
+    if rng.random() < 0.12:
+        zoom *= rng.uniform(1, 2)
     squeeze = math.exp(rng.uniform(-0.15, 0.3))
     degrees = rng.uniform(0, 360) if rng.random() < 0.1 else rng.normal(0, 6)
     scale = zoom * np.array([rng.choice([-1, 1]), squeeze])
@@ -81,6 +90,8 @@ def field(example: Example, size: Size, rng: Generator) -> Example:
     image = example.image
     if rng.random() < 0.05:
         image = enhance(image)
+    if rng.random() < 0.12:
+        image = _silvered(image, rng)
     if rng.random() < 0.25:
         haze = rng.uniform(0.1, 0.7)
         water = cv2.convertScaleAbs(open_water(*size, rng))
@@ -89,14 +100,37 @@ def field(example: Example, size: Size, rng: Generator) -> Example:
         image = cv2.GaussianBlur(image, (0, 0), rng.uniform(0.4, 2), sigmaY=rng.uniform(0.4, 1.2))
     elif rng.random() < 0.1:
         image = cv2.blur(image, (2 * int(rng.integers(1, 6)) + 1, 1))  # a pan
-    gains = np.exp(rng.normal(0, 0.1, 3) + rng.normal(0, 0.15))
+    gains = np.ones(3)
     if rng.random() < 0.2:  # deep water takes the red, and some of the green or the blue
         gains *= rng.uniform(0, 0.6), *rng.permutation([1.1, rng.uniform(0.65, 1.1)])
-    curves = 255 * gains * np.linspace(0, 1, 256)[:, None] ** math.exp(rng.normal(0, 0.15))
-    image = cv2.LUT(image, curves.clip(0, 255).astype(np.uint8)[:, None])
+    image = _relit(image, gains, 1, rng)
     if rng.random() < 0.03:
         image = cv2.cvtColor(cv2.cvtColor(image, cv2.COLOR_RGB2GRAY), cv2.COLOR_GRAY2RGB)
     return replace(example, image=image)
 
 
-AUGMENTATIONS: dict[str, Augmentation] = {"field": field, "flips": flips, "noise": noise}
+def _relit(image: Image, gains: Floats, strength: float, rng: Generator) -> Image:
+    """With these gains of red, green and blue, and a random cast, exposure and gamma."""
+    gains = gains * np.exp(strength * (rng.normal(0, 0.1, 3) + rng.normal(0, 0.15)))
+    curves = (
+        255 * gains * np.linspace(0, 1, 256)[:, None] ** math.exp(strength * rng.normal(0, 0.15))
+    )
+    return cv2.LUT(image, curves.clip(0, 255).astype(np.uint8)[:, None])
+
+
+def _silvered(image: Image, rng: Generator) -> Image:
+    """All in the colour of the water, but for the brightest parts, which burn out."""
+    grey = cv2.cvtColor(image, cv2.COLOR_RGB2GRAY)
+    mean, deviation = (float(value[0, 0]) for value in cv2.meanStdDev(grey))
+    above = (np.arange(256)[:, None] - mean) / (deviation + 8)
+    glare = rng.uniform(0, 70) * (above - rng.uniform(0.3, 1.5)).clip(0) ** 1.5
+    curves = open_water(1, 1, rng)[0] * np.exp(rng.uniform(0.08, 0.3) * above) + glare
+    return np.take(curves.clip(0, 255).astype(np.uint8), grey, 0)
+
+
+AUGMENTATIONS: dict[str, Augmentation] = {
+    "field": field,
+    "slight": slight,
+    "flips": flips,
+    "noise": noise,
+}

@@ -37,6 +37,13 @@ class Example:
         points = None if self.points is None else self.points * scale
         return Example(resize(self.image, width, height), mask, points)
 
+    def points_outside(self, covered: Mask) -> Floats | None:
+        """The points that lie where `covered`, which has the picture's size, is 0."""
+        if self.points is None:
+            return None
+        xs, ys = self.points.astype(int).clip(0, np.array(covered.shape[::-1]) - 1).T
+        return self.points[covered[ys, xs] == 0]
+
 
 @dataclass(frozen=True, eq=False)
 class Sample:

@@ -90,7 +90,10 @@ class Lowering:
         elif kind in ("Add", "Mul") and all(value in self._seen for value in node.inputs):
             result, grid = self._target(output)
             first, second = (self._quantised(source(node, index)) for index in (0, 1))
-            self._bytes[result] = self._contrib(f"QLinear{kind}", grid, *first, *second)
+            if kind == "Mul" and shape(source(node, 1))[2:] == (1, 1):
+                self._bytes[result] = self._gated(first, second, shape(output)[1], grid)
+            else:
+                self._bytes[result] = self._contrib(f"QLinear{kind}", grid, *first, *second)
         elif kind in ("Sigmoid", "GlobalAveragePool"):
             given = self._bytes[source(node)]
             self._bytes[output] = self._contrib(f"QLinear{kind}", self._grid(output), *given)
@@ -136,6 +139,12 @@ class Lowering:
 
     def _contrib(self, kind: str, grid: Grid, *inputs: Any) -> Bytes:
         return Bytes(self._edit.op(kind, *inputs, *grid, domain=CONTRIB), *grid)
+
+    def _gated(self, given: Bytes, gate: Bytes, channels: int, grid: Grid) -> Bytes:
+        """A 1x1 depth-wise convolution uses every thread, where a broadcast product uses one."""
+        kernel = self._edit.op("Reshape", gate.value, np.array([channels, 1, 1, 1]))
+        inputs = *given, kernel, gate.step, gate.zero, *grid
+        return Bytes(self._edit.op("QLinearConv", *inputs, group=channels), *grid)
 
     def _conv(self, node: ir.Node, grid: Grid) -> Bytes:
         given, (kernel, bias) = self._quantised(source(node)), weights(node)

@@ -4,13 +4,12 @@ from typing import Any
 
 from shoalrt_export.networks.base import Network, NetworkConfig
 from shoalrt_export.networks.dmsnet import DMSNet, DMSNetConfig
-from shoalrt_export.networks.edge import Edge
+from shoalrt_export.networks.edge import Edge, EdgeConfig
 from shoalrt_export.networks.hybrid import Hybrid, HybridConfig
-from shoalrt_export.networks.joint import JointConfig
 from shoalrt_export.networks.precise import Precise, PreciseConfig
 
 ARCHITECTURES: dict[str, tuple[type[Network], type[NetworkConfig]]] = {
-    "edge": (Edge, JointConfig),
+    "edge": (Edge, EdgeConfig),
     "precise": (Precise, PreciseConfig),
     "dmsnet": (DMSNet, DMSNetConfig),
     "hybrid": (Hybrid, HybridConfig),

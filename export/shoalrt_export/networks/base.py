@@ -107,7 +107,7 @@ class DensityOutput(nn.Conv2d):
     def forward(self, x: Tensor, mask: Tensor | None = None) -> Tensor:
         """Density is damped away from `mask`, so that empty water cannot add up to fish."""
         logits = super().forward(x).float()
-        if mask is not None:
-            near_fish = F.max_pool2d(mask.detach().amax(1, keepdim=True), 6, 2, 2)
+        if mask is not None:  # not detached: a count that cannot see its own gate runs away
+            near_fish = F.max_pool2d(mask.amax(1, keepdim=True), 6, 2, 2)
             logits = logits - F.softplus(-near_fish)
         return F.softplus(logits)

@@ -20,15 +20,16 @@ def _gradients(grad: Tensor, x: Tensor, weight: Tensor, padding: int, wanted: in
 
 class _Depthwise(torch.autograd.Function):
     @staticmethod
-    def forward(ctx: Any, x: Tensor, weight: Tensor, stride: int) -> Tensor:
+    def forward(ctx: Any, x: Tensor, weight: Tensor, bias: Tensor | None, stride: int) -> Tensor:
         ctx.save_for_backward(x, weight)
         ctx.stride = stride
-        return F.conv2d(x, weight, None, stride, weight.shape[-1] // 2, groups=len(weight))
+        return F.conv2d(x, weight, bias, stride, weight.shape[-1] // 2, groups=len(weight))
 
     @staticmethod
-    def backward(ctx: Any, *grads: Tensor) -> tuple[Tensor, Tensor, None]:
+    def backward(ctx: Any, *grads: Tensor) -> tuple[Tensor, Tensor, Tensor | None, None]:
         (grad,), (x, weight), stride = grads, ctx.saved_tensors, ctx.stride
         kernel, (height, width) = weight.shape[-1], x.shape[2:]
+        bias_grad = grad.sum((0, 2, 3)) if ctx.needs_input_grad[2] else None
         if stride > 1:  # a stride-1 convolution whose other outputs had no gradient
             spread = torch.zeros_like(x)
             spread[..., ::stride, ::stride] = grad
@@ -40,7 +41,7 @@ class _Depthwise(torch.autograd.Function):
                 window = padded[..., row : row + height + 2, column : column + width + 2]
                 tile = (..., slice(row, row + 3), slice(column, column + 3))
                 weight_grad[tile] = _gradients(grad, window, weight[tile], 0, wanted=1)
-        return _gradients(grad, x, weight, kernel // 2, wanted=0), weight_grad, None
+        return _gradients(grad, x, weight, kernel // 2, wanted=0), weight_grad, bias_grad, None
 
 
 class DepthwiseConv(nn.Conv2d):
@@ -53,8 +54,9 @@ class DepthwiseConv(nn.Conv2d):
         )
         self.weight = like.weight
 
-    def forward(self, x: Tensor) -> Tensor:
+    def _conv_forward(self, input: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
         slow = self.kernel_size[0] > 3 or self.stride[0] > 1
-        if slow and self.training and x.device.type == "cpu":
-            return _Depthwise.apply(x, self.weight.to(x.dtype), self.stride[0])
-        return super().forward(x)
+        if slow and self.training and input.device.type == "cpu":
+            bias = None if bias is None else bias.to(input.dtype)
+            return _Depthwise.apply(input, weight.to(input.dtype), bias, self.stride[0])
+        return super()._conv_forward(input, weight, bias)

@@ -1,7 +1,10 @@
 """The default network: MobileNetV3 under DMSNet's neck and fusion, with both heads."""
 
+from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
+import torch
 from torch import Tensor, nn
 
 from shoalrt_export.networks.acaf import ACAF
@@ -14,6 +17,38 @@ from shoalrt_export.networks.pcsa import PCSA
 BACKBONE = "mobilenetv3_large_100.ra_in1k"
 TAPS = {1: 24, 2: 40, 4: 112, 5: 160}
 """Channels after the backbone's stages that end at 1/4, 1/8, 1/16 and 1/32."""
+EXPANDED = (64, 72, 72, 120, 120, 240, 200, 184, 184, 480, 672, 672, 960, 960)
+"""Channels inside each of its inverted residuals, as published."""
+
+
+@dataclass(frozen=True)
+class EdgeConfig(JointConfig):
+    expanded: tuple[int, ...] = EXPANDED
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        fitting = (2 <= n <= most for n, most in zip(self.expanded, EXPANDED, strict=True))
+        if len(self.expanded) != len(EXPANDED) or not all(fitting):
+            widths = ",".join(map(str, EXPANDED))
+            raise ValueError(f"expanded must be {len(EXPANDED)} numbers, from 2 up to {widths}")
+
+
+def keep_channels(block: Any, kept: Tensor) -> None:
+    """Narrow the inside of one of timm's inverted residuals to these channels."""
+    makers = [block.conv_pw, block.bn1, block.conv_dw, block.bn2]
+    users = [block.conv_pwl]
+    if hasattr(block.se, "conv_reduce"):
+        makers.append(block.se.conv_expand)
+        users.append(block.se.conv_reduce)
+    for layer in makers:
+        for tensor in (*layer.parameters(), *layer.buffers()):
+            if tensor.ndim:
+                tensor.data = tensor.data[kept]
+        size = "out_channels" if isinstance(layer, nn.Conv2d) else "num_features"
+        setattr(layer, size, len(kept))
+    for layer in users:
+        layer.weight.data, layer.in_channels = layer.weight.data[:, kept], len(kept)
+    block.conv_dw.in_channels = block.conv_dw.groups = len(kept)
 
 
 class MobileEncoder(nn.Module):
@@ -30,6 +65,9 @@ class MobileEncoder(nn.Module):
             if isinstance(layer, nn.Conv2d) and layer.groups > 1:
                 self.stages.set_submodule(name, DepthwiseConv(layer))
 
+    def expanding_blocks(self) -> list[Any]:
+        return [block for block in self.stages.modules() if hasattr(block, "conv_pwl")]
+
     def forward(self, x: Tensor) -> list[Tensor]:
         maps = [self.stem(x)]
         for stage in self.stages:
@@ -41,11 +79,13 @@ class Edge(Joint):
     architecture = "edge"
     pretrained = True
 
-    def __init__(self, config: JointConfig) -> None:
+    def __init__(self, config: EdgeConfig) -> None:
         super().__init__(config)
         wide, half, quarter = config.channels, config.channels // 2, config.channels // 4
         at4, at8, at16, at32 = TAPS.values()
         self.encoder = MobileEncoder()
+        for block, count in zip(self.encoder.expanding_blocks(), config.expanded, strict=True):
+            keep_channels(block, torch.arange(count))
         self.neck32 = PCSA(at32, wide)
         self.neck16 = PCSA(at16, wide)
         self.neck8 = conv_norm(at8, wide)

@@ -15,13 +15,12 @@ class SameConv(nn.Conv2d):
             inputs, outputs, kernel, 1, dilation * (kernel // 2), dilation, groups, bias
         )
 
-    def forward(self, x: Tensor) -> Tensor:
+    def _conv_forward(self, input: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
         spare = -self.in_channels % 16
-        if not (self.training and spare and self.dilation[0] > 1 and self.groups == 1):
-            return super().forward(x)
-        # oneDNN's bfloat16 gradient of a dilated kernel is wrong for other numbers of channels.
-        x, weight = (F.pad(tensor, (0, 0, 0, 0, 0, spare)) for tensor in (x, self.weight))
-        return self._conv_forward(x, weight, self.bias)
+        if self.training and spare and self.dilation[0] > 1 and self.groups == 1:
+            # oneDNN's bfloat16 gradient of a dilated kernel is wrong for other numbers of channels.
+            input, weight = (F.pad(tensor, (0, 0, 0, 0, 0, spare)) for tensor in (input, weight))
+        return super()._conv_forward(input, weight, bias)
 
 
 def conv_norm(

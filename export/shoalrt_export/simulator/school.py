@@ -73,6 +73,8 @@ class Look:
     disorder: tuple[float, ...] = (0.07, 0.07, 0.15, 0.3, 1.0)
     """Deviations of the heading, in radians."""
     smear: Range = (0.02, 0.14)
+    near: float = 0
+    """The share of scenes in which a fish or two pass close to the camera."""
     packed: bool = False
     """Whether the fish swim level and fill the picture, in front of more, under a glow."""
 
@@ -116,6 +118,7 @@ AMONG_ROCKS = Look(
     softness=(0.3, 0.9),
     smeared=0.1,
     disorder=(0.2, 0.5, 1.0),
+    near=0.2,
 )
 """Fish in the colours of a real scene, which show by their shape and markings."""
 PEN = Look(
@@ -131,6 +134,7 @@ PEN = Look(
     smeared=0.5,
     disorder=(0.04, 0.08, 0.15),
     smear=(0.01, 0.06),
+    near=0.4,
     packed=True,
 )
 """Silver bodies circling in a pen."""
@@ -157,8 +161,12 @@ def random_school(
     smear = rng.uniform(*look.smear) if rng.random() < look.smeared else 0
     centre, spread = rng.random(2), rng.uniform(0.15, 0.4) if rng.random() < 0.2 * loose else None
 
+    distances = (1 + (farthest - 1) * rng.random(count) ** 0.7).tolist()
+    if look.near and rng.random() < look.near:
+        distances += rng.uniform(0.45, 0.9, rng.integers(1, 3)).tolist()
+
     school = []
-    for distance in np.sort(1 + (farthest - 1) * rng.random(count) ** 0.7)[::-1].tolist():
+    for distance in sorted(distances, reverse=True):
         place = rng.uniform(-0.08, 1.08, 2) if spread is None else rng.normal(centre, spread)
         turned = rng.uniform(0.45, 1) if rng.random() < 0.3 * disorder + 0.05 else 1
         clarity = math.exp(-murk * (distance - 0.9))
@@ -255,13 +263,18 @@ def simulate(
     rng: Generator,
     scenery: Floats | None = None,
     look: Look | None = None,
+    tries: int = 1,
 ) -> Example:
-    """A random labelled scene, one in eight of them empty. `scenery` is a picture with no fish."""
+    """A random labelled scene, one in eight of them empty. `scenery` is a picture with no fish.
+
+    It shows the largest of `tries` schools.
+    """
     backdrop = open_water(width, height, rng)
     if scenery is not None:
         backdrop += min(rng.uniform(0.1, 1.3), 1) * (scenery - backdrop)
     add_structures(backdrop, rng)
-    school = random_school(bodies, width, height, rng, look) if rng.random() > 1 / 8 else []
+    schools = (random_school(bodies, width, height, rng, look) for _ in range(tries))
+    school = max(schools, key=len) if rng.random() > 1 / 8 else []
     if packed := bool(school and look and look.packed):
         if rng.random() < 0.7:
             backdrop = open_water(width, height, rng)  # they hide the net
@@ -284,9 +297,8 @@ def add_school(example: Example, bodies: Sequence[Body], rng: Generator) -> Exam
     school = random_school(bodies, width, height, rng, AMONG_ROCKS)
     picture, added, centres = render(school, example.image.astype(np.float32))
     mask = None if example.mask is None else np.where(added, added, example.mask)
-    if (points := example.points) is not None:
-        xs, ys = points.astype(int).clip(0, (width - 1, height - 1)).T
-        points = np.concatenate([points[added[ys, xs] == 0], centres])
+    if (points := example.points_outside(added)) is not None:
+        points = np.concatenate([points, centres])
     return Example(_compressed(picture, rng), mask, points)
 
 

@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 
 from shoalrt_export.data.augment import AUGMENTATIONS, Size
+from shoalrt_export.data.composites import mosaic, pasted
 from shoalrt_export.data.density import density_map
 from shoalrt_export.data.sample import IGNORE, Example, Sample
 from shoalrt_export.networks import NetworkConfig
@@ -19,7 +20,9 @@ from shoalrt_export.training.recipe import Recipe
 CACHE_BYTES = 6 << 30
 PROCEDURAL_BODIES = 400
 SCANNED_FOR_BODIES = 3000
-IN_PENS, IN_REAL_PICTURES = 0.22, 0.35
+PASTED = 0.35
+"""The share of composites that are fish pasted over another example. The rest are mosaics."""
+IN_PENS, IN_REAL_PICTURES = 0.24, 0.28
 """The shares of simulated schools that are walls of silver, and added to a labelled picture."""
 
 
@@ -33,7 +36,7 @@ class Batch(NamedTuple):
     counted: Tensor
     """[B] bool: whether the example had points."""
     sample: Tensor
-    """[B] the index of the sample that each shows, or -1 if there are simulated fish in it."""
+    """[B] the index of the sample that each shows, or -1 if it is simulated or a composite."""
     placed: Tensor
     """[B, 2, 3] where each lies in that sample: see `Example.placed`."""
     encoded: Tensor | None = None
@@ -80,7 +83,10 @@ class Batches(torch.utils.data.Dataset[Batch]):
         self._cache: dict[Sample, Example] = {}
         self._capacity = CACHE_BYTES // copies // (4 * config.width * config.height)
         self._body_kinds: list[list[Body]] = []
-        self._fishless: list[Sample] = []
+        self._fishless: list[int] = []
+        crowds = np.array([0.1 if s.points is None else 1 + len(s.points) for s in samples]) ** 0.7
+        self._odds = crowds / crowds.sum()
+        """Of each sample, to be part of a composite. Real crowds are rare, so they are favoured."""
         if recipe.simulated:
             self._stock_simulator()
 
@@ -89,28 +95,42 @@ class Batches(torch.utils.data.Dataset[Batch]):
         return collate(examples, self._recipe.max_sigma_px, samples)
 
     def _example(self, place: int, size: Size) -> tuple[int, Example]:
-        recipe, augment = self._recipe, AUGMENTATIONS[self._recipe.augmentation]
+        recipe = self._recipe
         rng = np.random.default_rng([recipe.seed, 0, place])
-        if rng.random() >= recipe.simulated:
-            epoch, position = divmod(place, len(self._samples))
-            order = np.random.default_rng([recipe.seed, 1, epoch]).permutation(len(self._samples))
-            return order[position], augment(self._load(self._samples[order[position]]), size, rng)
-        return -1, self._simulated(size, rng)
+        epoch, position = divmod(place, len(self._samples))
+        index = np.random.default_rng([recipe.seed, 1, epoch]).permutation(len(self._samples))[
+            position
+        ]
+        if rng.random() < recipe.composites:
+            if rng.random() < PASTED:
+                return -1, pasted(self._real(index, size, rng), self._part(size, rng))
+            return -1, mosaic(lambda part: self._part(part, rng), size, rng)
+        if rng.random() < recipe.simulated:
+            return -1, self._simulated(size, rng)
+        return index, self._real(index, size, rng)
+
+    def _part(self, size: Size, rng: np.random.Generator) -> Example:
+        if rng.random() < self._recipe.simulated:
+            return self._simulated(size, rng)
+        return self._real(rng.choice(len(self._odds), p=self._odds), size, rng)
+
+    def _real(self, index: int, size: Size, rng: np.random.Generator) -> Example:
+        augment = AUGMENTATIONS[self._recipe.augmentation]
+        return augment(self._load(self._samples[index]), size, rng)
 
     def _simulated(self, size: Size, rng: np.random.Generator) -> Example:
-        augment = AUGMENTATIONS[self._recipe.augmentation]
         drawn, silver, cut_out = self._body_kinds
         if (kind := rng.random()) < IN_PENS:
             scene = simulate(silver if rng.random() < 0.8 else cut_out, *size, rng, look=PEN)
         elif kind < IN_PENS + IN_REAL_PICTURES:
-            real = self._load(self._samples[int(rng.integers(len(self._samples)))])
-            scene = add_school(augment(real, size, rng), cut_out, rng)
+            real = self._real(int(rng.integers(len(self._samples))), size, rng)
+            scene = add_school(real, cut_out, rng)
         else:
             scenery = None
             if self._fishless and rng.random() < 0.35:
-                fishless = self._load(self._fishless[rng.integers(len(self._fishless))])
-                scenery = augment(fishless, size, rng).image.astype(np.float32)
-            scene = simulate(drawn if rng.random() < 0.5 else cut_out, *size, rng, scenery)
+                scenery = self._real(rng.choice(self._fishless), size, rng).image.astype(np.float32)
+            bodies = drawn if rng.random() < 0.6 else cut_out
+            scene = simulate(bodies, *size, rng, scenery, tries=2)
         # A simulated fish is of no species, so with several it can teach only the count.
         return scene if self._species == 1 else replace(scene, mask=None)
 
@@ -127,7 +147,7 @@ class Batches(torch.utils.data.Dataset[Batch]):
             example = self._load(self._samples[index])
             cut_outs += cut_out_bodies(example)
             if not any(part is not None and part.any() for part in (example.mask, example.points)):
-                self._fishless.append(self._samples[index])
+                self._fishless.append(index)
         drawn, silver = (
             [procedural_body(rng, silver=silver) for _ in range(PROCEDURAL_BODIES)]
             for silver in (False, True)

@@ -2,6 +2,7 @@
 
 import copy
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -14,9 +15,11 @@ from shoalrt_export.data.sample import Sample
 from shoalrt_export.data.splits import Split, split, without
 from shoalrt_export.evaluation.table import table
 from shoalrt_export.networks import ARCHITECTURES
+from shoalrt_export.networks.edge import EXPANDED, Edge, EdgeConfig
 from shoalrt_export.settings import network_config, recipe_with
 from shoalrt_export.training.comparison import measure
-from shoalrt_export.training.recipe import RECIPES, Recipe
+from shoalrt_export.training.pruning import prune
+from shoalrt_export.training.recipe import FINE_TUNING, RECIPES, Recipe
 from shoalrt_export.training.session import choose_device, train_in
 from shoalrt_export.training.start import Say, adapted, pretrained, untrained
 from shoalrt_export.training.trainer import Trainer
@@ -58,12 +61,14 @@ class Plan:
         changes: dict[str, Any] = {"freeze_early": False, "encoder_rate": 1} if random_start else {}
         if encoder or (kind.pretrained and not random_start):
             changes["initial_deviation"] = None  # it would erase the pretrained layers
+        shape = {name: text for name, text in settings.items() if name not in Recipe.model_fields}
+        if origin and origin.training and not recipe and shape.keys() <= {"width", "height"}:
+            changes |= FINE_TUNING.get(architecture, {})
         if minutes or epochs:
             changes |= {"minutes": minutes, "epochs": epochs}
-        changes |= {name: text for name, text in settings.items() if name in Recipe.model_fields}
+        changes |= {name: text for name, text in settings.items() if name not in shape}
         self.recipe = recipe_with(RECIPES[recipe or architecture], changes)
 
-        shape = {name: text for name, text in settings.items() if name not in changes}
         config = network_config(architecture, shape, origin.network.config if origin else None)
         dataset = read_dataset(data, config.classes if origin or "classes" in shape else None)
         self.samples = dataset.samples
@@ -73,12 +78,19 @@ class Plan:
             _check_teacher(str(teacher), self._teacher, kind.outputs, config.classes)
 
         torch.manual_seed(self.recipe.seed)
+        whole = config
+        if isinstance(config, EdgeConfig):  # its weights are loaded at their own widths
+            whole = replace(
+                config, expanded=getattr(origin and origin.network.config, "expanded", EXPANDED)
+            )
         if origin:
-            self._start = adapted(origin, config, say)
+            self._start = adapted(origin, whole, say)
         elif random_start:
             self._start = untrained(architecture, config)
         else:
-            self._start = pretrained(architecture, config, encoder, backbone, say)
+            self._start = pretrained(architecture, whole, encoder, backbone, say)
+        if isinstance(network := self._start.network, Edge) and network.config != config:
+            prune(network, config, self.split()[0])
 
     def split(self, samples: Sequence[Sample] | None = None) -> Split:
         """Divide these samples, or by default all, into those to train and to validate on."""

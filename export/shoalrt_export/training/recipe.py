@@ -24,15 +24,17 @@ class Recipe(BaseModel, frozen=True, extra="forbid", allow_inf_nan=False):
     average: Annotated[float, Field(ge=0, lt=1)] = 0
     initial_deviation: PositiveFloat | None = None
     freeze_early: bool = False
+    freeze_norm: bool = False
     rounding: bool = False
 
     dice: bool = False
     density_loss: Literal["mse", "poisson"] = "mse"
     max_sigma_px: Annotated[float, Field(ge=4)] = 32
 
-    augmentation: Literal["field", "flips", "noise"]
+    augmentation: Literal["field", "slight", "flips", "noise"]
     cropped: Share = 0
     simulated: Share = 0
+    composites: Share = 0
     echoes: NonNegativeInt = 0
 
     mixed_precision: bool = True
@@ -54,6 +56,7 @@ _EDGE = Recipe(
     augmentation="field",
     cropped=0.75,
     simulated=0.25,
+    composites=0.4,
     patience=None,
 )
 
@@ -71,3 +74,16 @@ RECIPES = {
         batch=1, learning_rate=1e-5, initial_deviation=0.01, augmentation="noise", patience=None
     ),
 }
+
+_GENTLE = {
+    "batch": 4,
+    "learning_rate": 1e-4,
+    "average": 0.99,
+    "freeze_norm": True,
+    "augmentation": "slight",
+    "cropped": 0,
+    "simulated": 0,
+    "composites": 0,
+}
+FINE_TUNING = {"edge": _GENTLE, "precise": _GENTLE}
+"""Changes to a recipe for weights that are trained already, which it would otherwise undo."""

@@ -12,13 +12,15 @@ from torch import Tensor, nn
 STEP = 1 / 16
 EXPANDED_PEAK, FILTERED_PEAK = 9, 16
 SHRINK, SHRINK_EVERY = 0.985, 4
+ROUND_BELOW = 0.3
+"""Rounding slows a step by a sixth, so it waits until the rate has fallen to this share."""
 
 
 class Rounding:
     """Shrinks each channel that passes a peak, and rounds what depth-wise layers will amplify."""
 
     def __init__(self, network: nn.Module) -> None:
-        self._steps = 0
+        self._steps, self._rounds = 0, False
         self._too_large: list[tuple[nn.BatchNorm2d, Tensor]] = []
         for block in network.modules():
             if isinstance(getattr(getattr(block, "bn2", None), "act", None), nn.Hardswish):
@@ -26,8 +28,8 @@ class Rounding:
 
     def _attach(self, block: Any) -> None:
         """`block` is one of timm's inverted residuals."""
-        block.bn1.act.register_forward_pre_hook(lambda _, given: _round(given[0]))
-        block.bn1.register_forward_hook(lambda _, given, x: _round(x))
+        block.bn1.act.register_forward_pre_hook(lambda _, given: self._round(given[0]))
+        block.bn1.register_forward_hook(lambda _, given, x: self._round(x))
         for norm, peak in ((block.bn1, EXPANDED_PEAK), (block.bn2, FILTERED_PEAK)):
             norm.register_forward_hook(lambda norm, _, x, peak=peak: self._watch(norm, x, peak))
 
@@ -43,8 +45,9 @@ class Rounding:
                 weight[channels] *= SHRINK**rate_factor
         self._too_large.clear()
         self._steps += 1
+        self._rounds = rate_factor < ROUND_BELOW
 
-
-def _round(x: Tensor) -> None:
-    """In place and unseen by autograd, so that gradients pass straight through."""
-    x.data.mul_(1 / STEP).round_().mul_(STEP)
+    def _round(self, x: Tensor) -> None:
+        """In place and unseen by autograd, so that gradients pass straight through."""
+        if self._rounds:
+            x.data.mul_(1 / STEP).round_().mul_(STEP)

@@ -22,6 +22,7 @@ from shoalrt_export.networks import Network
 from shoalrt_export.networks.base import DensityOutput
 from shoalrt_export.training.batches import Batch, Batches, Span, collate
 from shoalrt_export.training.echoes import echoed
+from shoalrt_export.training.folding import freeze_batch_norm
 from shoalrt_export.training.hints import Hints
 from shoalrt_export.training.losses import batch_loss
 from shoalrt_export.training.optimiser import DIVERGED, Optimiser
@@ -74,6 +75,7 @@ class Trainer:
         self._epoch = len(samples) * self._repeats
         """Examples, echoes included."""
         self._folder, self._device = folder, device
+        self._freeze_at = 0 if recipe.freeze_norm else recipe.cropped or math.inf
         self._size = start.network.config.width, start.network.config.height
         self._mixed = recipe.mixed_precision and _has_fast_bfloat16(device)
         self._network = _prepare(start, recipe, device)
@@ -179,10 +181,9 @@ class Trainer:
         return loss
 
     def _step(self, batch: Batch) -> None:
-        if self._recipe.cropped and self.progress.share >= self._recipe.cropped:
-            for layer in self._network.modules():  # a few whole frames give poor statistics
-                if isinstance(layer, nn.BatchNorm2d):
-                    layer.eval()
+        if self.progress.share >= self._freeze_at:  # a few whole frames give poor statistics
+            freeze_batch_norm(self._network)
+            self._freeze_at = math.inf
         progress, loss = self.progress, self._loss(self._network, batch)
         if not math.isfinite(value := loss.item()):  # batch statistics are spoilt by now
             raise ShoalError(DIVERGED)
