@@ -12,7 +12,7 @@ from shoalrt import shoal
 from shoalrt.arrays import Floats, Mask
 from shoalrt.frame import Frame
 from shoalrt.picture.clarity import Quality
-from shoalrt.picture.faults import emptiness, probe
+from shoalrt.picture.faults import emptiness
 from shoalrt.region import Region
 
 SMALLEST_SHOAL = 0.5
@@ -56,7 +56,7 @@ class Result:
         if region and density is not None:
             density *= region.coverage(density.shape[1], density.shape[0])
         count = None if density is None else float(density.sum())
-        fault = emptiness(probe(frame, region))
+        fault = emptiness(frame, region)
         return cls(frame, backend, count, None, density, scores, region, fault)
 
     @property

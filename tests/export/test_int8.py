@@ -1,6 +1,7 @@
 import json
 from concurrent.futures import ThreadPoolExecutor
 
+import cv2
 import numpy as np
 import onnx_ir as ir
 import pytest
@@ -16,6 +17,7 @@ from shoalrt_export.export import writer
 from shoalrt_export.int8 import prepare
 from shoalrt_export.int8.calibration import observe
 from shoalrt_export.int8.equalise import equalise
+from shoalrt_export.int8.pictures import SIMULATED, calibration_pictures
 
 EDGE = Bundle.open("edge")
 
@@ -75,3 +77,12 @@ def test_8_bits_cost_little_on_real_pictures(cli, shared, tmp_path):
         found[backend] = json.loads((tmp_path / "m.json").read_text())["all"]
     assert found["cpu"]["iou"] > found["cpu-fp32"]["iou"] - 0.01
     assert found["cpu"]["mae"] < found["cpu-fp32"]["mae"] * 1.05
+
+
+def test_a_folder_of_pictures_needs_no_labels(tmp_path):
+    for level in range(12):
+        cv2.imwrite(str(tmp_path / f"{level:02}.PNG"), np.full((48, 48, 3), level, np.uint8))
+    for litter in ("._00.PNG", "Thumbs.db"):
+        (tmp_path / litter).write_bytes(b"\0")
+    pictures = calibration_pictures([tmp_path], 64, 64)
+    assert [picture.max() for picture in pictures[:-SIMULATED]] == list(range(12))

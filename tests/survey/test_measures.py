@@ -50,14 +50,14 @@ def test_black_and_blank_are_told_from_dark_and_clear_water():
     lens_cap = rng.normal(4, 2, (180, 320, 3)).clip(0).astype(np.uint8)
     night = cv2.circle(lens_cap.copy(), (90, 90), 3, (60, 60, 60), cv2.FILLED)
     pictures = lens_cap, water(rng, 0, 0), night, water(rng, 0, 1), water(rng, 3, 0)
-    assert [emptiness(probe(Frame(p), None)) for p in pictures] == [
+    assert [emptiness(Frame(p), None) for p in pictures] == [
         "black",
         "blank",
         None,
         None,
         None,
     ]
-    assert emptiness(probe(Frame(night), Region(exclude=[(0.2, 0.4, 0.4, 0.6)]))) == "black"
+    assert emptiness(Frame(night), Region(exclude=[(0.2, 0.4, 0.4, 0.6)])) == "black"
 
 
 def frozen_times(pictures, folder, region=None):

@@ -24,8 +24,8 @@ from shoalrt_export import cli
     multiple=True,
     metavar="DATA",
     type=click.Path(path_type=Path),
-    help="For edge: add a faster, 8-bit graph, calibrated on this labelled set or video. "
-    "May be repeated.",
+    help="For edge: add a faster, 8-bit graph, calibrated on this labelled set, folder of "
+    "pictures or video. May be repeated.",
 )
 @cli.backbone
 @cli.settings

@@ -125,7 +125,7 @@ def _silvered(image: Image, rng: Generator) -> Image:
     above = (np.arange(256)[:, None] - mean) / (deviation + 8)
     glare = rng.uniform(0, 70) * (above - rng.uniform(0.3, 1.5)).clip(0) ** 1.5
     curves = open_water(1, 1, rng)[0] * np.exp(rng.uniform(0.08, 0.3) * above) + glare
-    return np.take(curves.clip(0, 255).astype(np.uint8), grey, 0)
+    return cv2.LUT(cv2.merge([grey] * 3), curves.clip(0, 255).astype(np.uint8)[:, None])
 
 
 AUGMENTATIONS: dict[str, Augmentation] = {

@@ -29,7 +29,7 @@ def mosaic(draw: Callable[[Size], Example], size: Size, rng: Generator) -> Examp
             image[box] = part.image
             if part.mask is not None:
                 mask[box] = part.mask
-            points.append(None if part.points is None else part.points + np.float32([left, top]))
+            points.append(None if part.points is None else part.points + np.array([left, top], "f"))
     return Example(image, mask, _together(points))
 
 

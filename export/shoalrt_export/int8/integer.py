@@ -134,8 +134,23 @@ class Lowering:
         if value not in self._bytes:
             grid = self._grid(value)
             self._from_float.add(value)
-            self._bytes[value] = Bytes(self._edit.op("QuantizeLinear", value, *grid), *grid)
+            rounded = (
+                self._edit.op("QuantizeLinear", value, *grid)
+                if self._bytes
+                else self._first(value, grid)
+            )
+            self._bytes[value] = Bytes(rounded, *grid)
         return self._bytes[value]
+
+    def _first(self, value: ir.Value, grid: Grid) -> ir.Value:
+        """Rounds with the channels last, as the kernels on both sides hold them.
+
+        ONNX Runtime then drops both transposes. Without `Flatten`, it would round before the first.
+        """
+        op, (batch, channels, *size) = self._edit.op, shape(value)
+        flat = op("Flatten", op("Transpose", value, perm=[0, 2, 3, 1]))
+        last = op("Reshape", op("QuantizeLinear", flat, *grid), np.array([batch, *size, channels]))
+        return op("Transpose", last, perm=[0, 3, 1, 2])
 
     def _contrib(self, kind: str, grid: Grid, *inputs: Any) -> Bytes:
         return Bytes(self._edit.op(kind, *inputs, *grid, domain=CONTRIB), *grid)

@@ -11,18 +11,21 @@ from shoalrt.arrays import Image
 from shoalrt.errors import InputError
 from shoalrt.resize import resize
 from shoalrt.video.file import VideoFile
+from shoalrt.video.kinds import PICTURES
 from shoalrt.video.timing import Sampler
 from shoalrt_export.data.formats import read_dataset
+from shoalrt_export.data.sample import read_image
 from shoalrt_export.simulator.bodies import procedural_body
 from shoalrt_export.simulator.school import simulate
 
+LABELS = (".json", ".yaml", ".yml")
 FEWEST = 10
 REAL, SIMULATED = 80, 20
 """Simulated scenes are added, so that one site's frames do not leave the ranges too narrow."""
 
 
 def calibration_pictures(sources: Sequence[Path], width: int, height: int) -> list[Image]:
-    """Spread evenly over each labelled set or video."""
+    """Spread evenly over each labelled set, folder of pictures or video."""
     each, rng = -(-REAL // len(sources)), np.random.default_rng(0)
     real = [resize(image, width, height) for path in sources for image in _spread(path, each)]
     if len(real) < FEWEST:
@@ -35,7 +38,12 @@ def calibration_pictures(sources: Sequence[Path], width: int, height: int) -> li
 
 
 def _spread(source: Path, count: int) -> Iterator[Image]:
-    if source.is_dir() or source.suffix.lower() in (".json", ".yaml", ".yml"):
+    files = sorted(source.glob("[!.]*")) if source.is_dir() else []
+    if files and not any(path.is_dir() or path.suffix.lower() in LABELS for path in files):
+        files = [path for path in files if path.suffix.lower() in PICTURES]
+        yield from map(read_image, files[:: len(files) // count + 1])
+        return
+    if source.is_dir() or source.suffix.lower() in LABELS:
         samples = read_dataset([source]).samples
         yield from (sample.load().image for sample in samples[:: -(-len(samples) // count)])
         return

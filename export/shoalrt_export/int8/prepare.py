@@ -25,7 +25,7 @@ MEDIAN_FROM, MEDIAN_SAMPLES = 200, 128
 
 
 def prepare(model: ir.Model) -> None:
-    for rewrite in (_fold_batch_norm, _name_pooling, _thin_median, _widen):
+    for rewrite in (_fold_batch_norm, _read_interleaved, _name_pooling, _thin_median, _widen):
         for node in list(model.graph):
             rewrite(node)
         RemoveUnusedNodesPass()(model)
@@ -38,6 +38,28 @@ def _fold_batch_norm(conv: ir.Node) -> None:
         kernel, bias = weights(conv)
         set_weights(conv, kernel * by_row(gain), (bias - mean) * gain + shift)
         norm.outputs[0].replace_all_uses_with(conv.outputs[0])
+
+
+def _read_interleaved(conv: ir.Node) -> None:
+    """The first convolution takes each row of RGB triples as it lies, as one wide channel."""
+    if not is_conv(conv) or shape(source(conv))[1] != 3:
+        return
+    steps = [source(conv).producer()]  # `Normalise`, backwards
+    while steps[-1] is not None and (earlier := source(steps[-1]).producer()):
+        steps.append(earlier)
+    if [step and step.op_type for step in steps] != ["Add", "Mul", "Transpose", "Cast"]:
+        return
+    add, mul, _, cast = filter(None, steps)
+    shift, scale = constant(add.inputs[1]), constant(mul.inputs[1])
+    (kernel, bias), (*_, height, width), edit = weights(conv), shape(source(conv)), Editor(conv)
+    rows = edit.op("Reshape", cast.outputs[0], np.array([1, 1, height, 3 * width]))
+    conv.replace_input_with(0, edit.op("Add", rows, np.tile((shift / scale).ravel(), width)))
+    kernel = (kernel * scale).transpose(0, 2, 3, 1)
+    set_weights(conv, kernel.reshape(len(kernel), 1, kernel.shape[1], -1), bias)
+    conv.attributes.pop("kernel_shape", None)
+    for name in ("strides", "pads"):  # both alternate between rows and columns
+        stretched = np.reshape(conv.attributes[name].as_ints(), (-1, 2)) * [1, 3]
+        conv.attributes[name] = ir.AttrInt64s(name, stretched.ravel().tolist())
 
 
 def _name_pooling(node: ir.Node) -> None:

@@ -7,7 +7,7 @@ from shoalrt.arrays import Image
 from shoalrt.frame import Frame
 from shoalrt.region import Region
 
-GRID = (256, 144)
+GRID, GLANCE = (256, 144), (256, 6)
 BLACK_LEVEL = 16
 """No sample of a black picture is brighter. It is the black of video at the wrong range."""
 BLANK_RANGE, BLANK_DEVIATION = 4, 0.3
@@ -19,16 +19,21 @@ ALIVE_SHARE = 0.02
 """The share of its samples that noise changes, at the least, in a camera's picture."""
 
 
-def probe(frame: Frame, region: Region | None) -> Image:
+def probe(frame: Frame, region: Region | None, grid: tuple[int, int] = GRID) -> Image:
     """Single pixels, so that their noise is kept. Those outside the region are left out."""
-    samples = cv2.resize(frame.at_least(*GRID), GRID, interpolation=cv2.INTER_NEAREST)
+    samples = cv2.resize(frame.at_least(*grid), grid, interpolation=cv2.INTER_NEAREST)
     if region:
-        return samples.reshape(-1, 3).compress(region.mask(*GRID).ravel(), 0)[None]
+        return samples.reshape(-1, 3).compress(region.mask(*grid).ravel(), 0)[None]
     return samples
 
 
-def emptiness(samples: Image) -> str | None:
-    """`black`, `blank` or None."""
+def emptiness(frame: Frame, region: Region | None) -> str | None:
+    """`black`, `blank` or None. A few rows are enough to clear most pictures."""
+    suspect = region or _emptiness(probe(frame, None, GLANCE))
+    return _emptiness(probe(frame, region)) if suspect else None
+
+
+def _emptiness(samples: Image) -> str | None:
     if cv2.blur(samples, (3, 1)).max() <= BLACK_LEVEL:
         return "black"
     if cv2.meanStdDev(samples)[1].max() > BLANK_DEVIATION:
