@@ -4,6 +4,7 @@ import platform
 import time
 from collections.abc import Callable, Iterable
 from contextlib import closing
+from dataclasses import replace
 from functools import partial
 from itertools import count
 from pathlib import Path
@@ -15,7 +16,6 @@ from shoalrt import __version__
 from shoalrt.hardware import cpu_name, usable_cores
 from shoalrt.overlay import annotated
 from shoalrt.pipeline import Pipeline
-from shoalrt.resize import resize
 from shoalrt.video.file import VideoFile
 
 FORMAT = 1
@@ -59,18 +59,18 @@ def benchmark(pipeline: Pipeline, video: Path, seconds: float) -> dict[str, Any]
     """The figures that docs/commands.md describes. Each headline is timed for `seconds`."""
     brief = seconds / 6
     with closing(VideoFile(video)) as file:
-        image = next(file.decode()).image
+        frame = next(file.decode())
     with closing(VideoFile(video)) as file:
         stages = {"decode": time_steps(file.decode(), brief)}
-    height, width = image.shape[:2]
+    width, height = frame.size
     sizes = [(bundle.manifest.width, bundle.manifest.height) for bundle in pipeline.bundles]
     runs = [
-        partial(session, resize(image, *size))
+        partial(session, frame.resized(*size))
         for session, size in zip(pipeline.sessions, sizes, strict=True)
     ]
-    stages["resize"] = time_calls(lambda: [resize(image, *size) for size in sizes], brief)
+    stages["resize"] = time_calls(lambda: [frame.resized(*size) for size in sizes], brief)
     stages["network"] = time_calls(lambda: [run() for run in runs], seconds)
-    result = pipeline(image)
+    result = replace(pipeline(image := frame.image), frame=frame)
     if result.scores is not None:
         stages["mask"] = time_calls(partial(result.mask_at, width, height), brief)
     stages["draw"] = time_calls(partial(annotated, result), brief)

@@ -13,13 +13,17 @@ from shoalrt.errors import InputError
 from shoalrt.resize import resize
 
 MAX_LONG_SIDE, MAX_SHORT_SIDE = 8192, 4320
+SAMPLES = 256
 
 
 class LargePicture:
     """A picture that is at hand at half its size, and made whole only for those who ask."""
 
-    def __init__(self, half: Image, size: tuple[int, int], make: Callable[[], Image]) -> None:
-        self.half, self.size = half, size
+    def __init__(
+        self, half: Image, samples: Image, size: tuple[int, int], make: Callable[[], Image]
+    ) -> None:
+        """`samples` is a grid of its single pixels."""
+        self.half, self.samples, self.size = half, samples, size
         self._whole: Image | Callable[[], Image] = make
         self._lock = threading.Lock()
 
@@ -69,16 +73,18 @@ class Frame:
         held = vars(self)["image"]
         return held.size if isinstance(held, LargePicture) else (held.shape[1], held.shape[0])
 
-    def at_least(self, width: int, height: int) -> Image:
-        """`image`, or a smaller copy of it that is at hand and has this many pixels each way."""
-        held = vars(self)["image"]
-        if isinstance(held, LargePicture) and np.all(held.half.shape[:2] >= np.r_[height, width]):
-            return held.half
-        return self.image
-
     def resized(self, width: int, height: int) -> Image:
         """A new array."""
-        return resize(self.at_least(width, height), width, height)
+        held = vars(self)["image"]
+        if isinstance(held, LargePicture) and np.all(held.half.shape[:2] >= np.r_[height, width]):
+            return resize(held.half, width, height)
+        return resize(self.image, width, height)
+
+    def sampled(self, width: int, height: int) -> Image:
+        """Single pixels, so that their noise is kept, on a grid of up to `SAMPLES` each way."""
+        held = vars(self)["image"]
+        pixels = held.samples if isinstance(held, LargePicture) else held
+        return cv2.resize(pixels, (width, height), interpolation=cv2.INTER_NEAREST)
 
     def __repr__(self) -> str:
         shown = ("index", "time_s", "damaged", "utc", "dropped")

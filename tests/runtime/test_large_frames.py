@@ -3,12 +3,15 @@
 import pickle
 from dataclasses import replace
 
+import av
 import cv2
 import numpy as np
 import pytest
 
+from shoalrt import Frame
 from shoalrt.demo import demo_picture
 from shoalrt.overlay import annotated
+from shoalrt.picture.faults import emptiness
 from shoalrt.video.file import VideoFile
 from shoalrt.video.picture import Converter
 from tests.runtime.clips import numbered, write_clip
@@ -29,11 +32,18 @@ SIZE = 2568, 1444  # its half has an odd number of colour samples
 def test_the_half_has_the_colours_of_the_whole(tmp_path, layout, tags):
     path = write_clip(tmp_path / "a.mp4", [numbered(9, *SIZE)], pix_fmt=layout, tags=tags)
     (frame,) = VideoFile(path).frames()
-    half = frame.at_least(640, 384)
+    half = frame.resized(1284, 722)
     assert (frame.size, half.shape, frame.image.shape) == (SIZE, (722, 1284, 3), (1444, 2568, 3))
     for place in (50, -50):
         assert cv2.absdiff(half[place, place], frame.image[place, place]).max() <= 4
-    assert frame.at_least(1920, 384) is frame.image
+    assert np.array_equal(frame.resized(*SIZE), frame.image)
+
+
+def test_faint_noise_still_tells_clear_water_from_a_blank_picture():
+    planes = np.full((2160, 2560), 128, np.uint8)
+    planes[:1440] = np.random.default_rng(0).normal(100, 0.3, (1440, 2560)).round()
+    decoded = av.VideoFrame.from_ndarray(planes, "yuv420p")
+    assert emptiness(Frame(Converter(None, "").deferred(decoded)), None) is None
 
 
 def test_both_are_turned_upright(tmp_path):

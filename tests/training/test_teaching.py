@@ -127,7 +127,7 @@ def test_rounding_shrinks_only_the_channels_that_pass_the_peak():
     norm.bias.data[0] = 2 * EXPANDED_PEAK
     for _ in range(2):
         network(torch.randint(255, (2, 64, 64, 3), dtype=torch.uint8))
-        rounding.step(0.1)
+        rounding.step(0.9, 0.1)
     assert norm.weight[0] < 1 and (norm.weight[1:] == 1).all() and not (seen[1] % STEP).any()
 
 

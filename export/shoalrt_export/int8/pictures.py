@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import closing
 from itertools import islice
 from pathlib import Path
+from typing import TypeVar
 
 import numpy as np
 
@@ -23,6 +24,8 @@ FEWEST = 10
 REAL, SIMULATED = 80, 20
 """Simulated scenes are added, so that one site's frames do not leave the ranges too narrow."""
 
+Item = TypeVar("Item")
+
 
 def calibration_pictures(sources: Sequence[Path], width: int, height: int) -> list[Image]:
     """Spread evenly over each labelled set, folder of pictures or video."""
@@ -38,15 +41,21 @@ def calibration_pictures(sources: Sequence[Path], width: int, height: int) -> li
 
 
 def _spread(source: Path, count: int) -> Iterator[Image]:
-    files = sorted(source.glob("[!.]*")) if source.is_dir() else []
-    if files and not any(path.is_dir() or path.suffix.lower() in LABELS for path in files):
-        files = [path for path in files if path.suffix.lower() in PICTURES]
-        yield from map(read_image, files[:: len(files) // count + 1])
-        return
-    if source.is_dir() or source.suffix.lower() in LABELS:
-        samples = read_dataset([source]).samples
-        yield from (sample.load().image for sample in samples[:: -(-len(samples) // count)])
-        return
-    with closing(VideoFile(source)) as video:
-        frames = video.decode(Sampler((video.duration_s or count) / count))
-        yield from (frame.image for frame in islice(frames, count))
+    if loose := _loose_pictures(source):
+        yield from map(read_image, _evenly(loose, count))
+    elif source.is_dir() or source.suffix.lower() in LABELS:
+        yield from (s.load().image for s in _evenly(read_dataset([source]).samples, count))
+    else:
+        with closing(VideoFile(source)) as video:
+            frames = video.decode(Sampler((video.duration_s or count) / count))
+            yield from (frame.image for frame in islice(frames, count))
+
+
+def _loose_pictures(source: Path) -> list[Path]:
+    """Those in a folder, unless they are too few to be more than a labelled set's previews."""
+    found = sorted(path for path in source.glob("[!.]*") if path.suffix.lower() in PICTURES)
+    return found if len(found) >= FEWEST else []
+
+
+def _evenly(items: Sequence[Item], count: int) -> Sequence[Item]:
+    return items[:: -(-len(items) // count)]

@@ -1,4 +1,4 @@
-"""The loss of a batch. Each head learns only from the examples that have its kind of label."""
+"""The loss of a batch. Each output is judged only on the examples that have its kind of label."""
 
 import torch
 from torch import Tensor

@@ -68,7 +68,7 @@ class Optimiser:
             group["lr"] = group["peak"] * factor
         self._adam.step()
         if self._rounding:
-            self._rounding.step(factor)
+            self._rounding.step(progress, factor)
         decay = min(recipe.average, steps_done / (steps_done + 10))  # forgets the start quickly
         for average, current in self._pairs:
             if average.is_floating_point():

@@ -14,7 +14,7 @@ from shoalrt_export.data.formats import read_dataset
 from shoalrt_export.data.sample import Sample
 from shoalrt_export.data.splits import Split, split, without
 from shoalrt_export.evaluation.table import table
-from shoalrt_export.networks import ARCHITECTURES
+from shoalrt_export.networks import ARCHITECTURES, NetworkConfig
 from shoalrt_export.networks.edge import EXPANDED, Edge, EdgeConfig
 from shoalrt_export.settings import network_config, recipe_with
 from shoalrt_export.training.comparison import measure
@@ -62,14 +62,19 @@ class Plan:
         if encoder or (kind.pretrained and not random_start):
             changes["initial_deviation"] = None  # it would erase the pretrained layers
         shape = {name: text for name, text in settings.items() if name not in Recipe.model_fields}
-        if origin and origin.training and not recipe and shape.keys() <= {"width", "height"}:
+        config = network_config(architecture, shape, origin.network.config if origin else None)
+        if (
+            origin
+            and origin.training
+            and not recipe
+            and _same_layers(origin.network.config, config)
+        ):
             changes |= FINE_TUNING.get(architecture, {})
         if minutes or epochs:
             changes |= {"minutes": minutes, "epochs": epochs}
         changes |= {name: text for name, text in settings.items() if name not in shape}
         self.recipe = recipe_with(RECIPES[recipe or architecture], changes)
 
-        config = network_config(architecture, shape, origin.network.config if origin else None)
         dataset = read_dataset(data, config.classes if origin or "classes" in shape else None)
         self.samples = dataset.samples
         config = network_config(architecture, {"classes": dataset.classes}, config)
@@ -89,8 +94,7 @@ class Plan:
             self._start = untrained(architecture, config)
         else:
             self._start = pretrained(architecture, whole, encoder, backbone, say)
-        if isinstance(network := self._start.network, Edge) and network.config != config:
-            prune(network, config, self.split()[0])
+        self._config = config
 
     def split(self, samples: Sequence[Sample] | None = None) -> Split:
         """Divide these samples, or by default all, into those to train and to validate on."""
@@ -103,6 +107,8 @@ class Plan:
     def train(self, samples: Sequence[Sample], held_out: Sequence[Sample], folder: Path) -> Path:
         """Returns the checkpoint's path."""
         start, teacher = copy.deepcopy((self._start, self._teacher))
+        if isinstance(start.network, Edge) and start.network.config != self._config:
+            prune(start.network, self._config, samples)
         self._say(
             f"Training {start.network.architecture} on {self._device.type} with "
             f"{len(set(samples))} images, and {len(held_out)} for validation. "
@@ -129,6 +135,10 @@ class Plan:
             self._start.network.state_dict() | trained.network.learnt_state()
         )
         return trained
+
+
+def _same_layers(one: NetworkConfig, other: NetworkConfig) -> bool:
+    return replace(one, width=other.width, height=other.height) == other
 
 
 def _check_teacher(

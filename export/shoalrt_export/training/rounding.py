@@ -12,8 +12,8 @@ from torch import Tensor, nn
 STEP = 1 / 16
 EXPANDED_PEAK, FILTERED_PEAK = 9, 16
 SHRINK, SHRINK_EVERY = 0.985, 4
-ROUND_BELOW = 0.3
-"""Rounding slows a step by a sixth, so it waits until the rate has fallen to this share."""
+ROUND_FROM = 0.63
+"""Rounding slows a step by a sixth, so it waits until this share of the run is done."""
 
 
 class Rounding:
@@ -38,14 +38,14 @@ class Rounding:
             self._too_large.append((norm, x.detach().amax((0, 2, 3)) > peak))
 
     @torch.no_grad()
-    def step(self, rate_factor: float) -> None:
+    def step(self, progress: float, rate_factor: float) -> None:
         """After the optimiser's step. The shrinking slows with its rate, so that it can keep up."""
         for norm, channels in self._too_large:
             for weight in (norm.weight, norm.bias):
                 weight[channels] *= SHRINK**rate_factor
         self._too_large.clear()
         self._steps += 1
-        self._rounds = rate_factor < ROUND_BELOW
+        self._rounds = progress >= ROUND_FROM
 
     def _round(self, x: Tensor) -> None:
         """In place and unseen by autograd, so that gradients pass straight through."""

@@ -19,26 +19,31 @@ ALIVE_SHARE = 0.02
 """The share of its samples that noise changes, at the least, in a camera's picture."""
 
 
-def probe(frame: Frame, region: Region | None, grid: tuple[int, int] = GRID) -> Image:
-    """Single pixels, so that their noise is kept. Those outside the region are left out."""
-    samples = cv2.resize(frame.at_least(*grid), grid, interpolation=cv2.INTER_NEAREST)
+def probe(frame: Frame, region: Region | None) -> Image:
+    """Single pixels. Those outside the region are left out."""
+    samples = frame.sampled(*GRID)
     if region:
-        return samples.reshape(-1, 3).compress(region.mask(*grid).ravel(), 0)[None]
+        return samples.reshape(-1, 3).compress(region.mask(*GRID).ravel(), 0)[None]
     return samples
 
 
 def emptiness(frame: Frame, region: Region | None) -> str | None:
-    """`black`, `blank` or None. A few rows are enough to clear most pictures."""
-    suspect = region or _emptiness(probe(frame, None, GLANCE))
-    return _emptiness(probe(frame, region)) if suspect else None
-
-
-def _emptiness(samples: Image) -> str | None:
-    if cv2.blur(samples, (3, 1)).max() <= BLACK_LEVEL:
-        return "black"
-    if cv2.meanStdDev(samples)[1].max() > BLANK_DEVIATION:
+    """`black`, `blank` or None."""
+    glance = frame.sampled(*GLANCE)  # a few of the grid's rows, which clear most pictures
+    if not (region or _is_black(glance) or _is_narrow(glance)):
         return None
-    return "blank" if np.ptp(samples, (0, 1)).max() <= BLANK_RANGE else None
+    if _is_black(samples := probe(frame, region)):
+        return "black"
+    flat = cv2.meanStdDev(samples)[1].max() <= BLANK_DEVIATION
+    return "blank" if flat and _is_narrow(samples) else None
+
+
+def _is_black(samples: Image) -> bool:
+    return cv2.blur(samples, (3, 1)).max() <= BLACK_LEVEL
+
+
+def _is_narrow(samples: Image) -> bool:
+    return all(np.ptp(plane) <= BLANK_RANGE for plane in cv2.split(samples))
 
 
 class FreezeWatch:

@@ -1,6 +1,7 @@
 """From a decoded frame to the picture that a player would show."""
 
 import struct
+from collections import defaultdict
 from copy import copy
 from fractions import Fraction
 
@@ -10,7 +11,7 @@ import numpy as np
 from av.video.reformatter import Colorspace, Interpolation, VideoReformatter
 
 from shoalrt.arrays import Image
-from shoalrt.frame import LargePicture, check_size
+from shoalrt.frame import SAMPLES, LargePicture, check_size
 
 UNSPECIFIED = 2
 HD_HEIGHT = 720
@@ -23,7 +24,9 @@ class Converter:
 
     def __init__(self, pixel_aspect: Fraction | None, name: object) -> None:
         self._pixel_aspect, self._name = pixel_aspect or 1, name
-        self._reformatter = VideoReformatter()
+        self._reformatters: dict[Interpolation | None, VideoReformatter] = defaultdict(
+            VideoReformatter
+        )
         self._orientation: tuple[bool, ...] = ()
 
     def __call__(self, frame: av.VideoFrame) -> Image:
@@ -35,10 +38,11 @@ class Converter:
         if min(width, height) < LARGE_SHORT_SIDE:
             return self(frame)
         half = self._rgb(_halved(frame), width // 2, height // 2, Interpolation.AREA)
+        samples = self._rgb(frame, SAMPLES, SAMPLES, Interpolation.POINT)
         later = copy(self)
-        later._reformatter = VideoReformatter()  # it may run on any thread
+        later._reformatters = defaultdict(VideoReformatter)  # it may run on any thread
         size = (height, width) if self._orientation[0] else (width, height)
-        return LargePicture(half, size, lambda: later(frame))
+        return LargePicture(half, samples, size, lambda: later(frame))
 
     def _measure(self, frame: av.VideoFrame) -> tuple[int, int]:
         """Its size with square pixels. The first frame also fixes the orientation."""
@@ -53,7 +57,7 @@ class Converter:
         # Players take untagged HD for BT.709, where FFmpeg would take it for BT.601.
         untagged_hd = frame.colorspace == UNSPECIFIED and frame.height >= HD_HEIGHT
         # FFmpeg makes RGBA so much faster than RGB that it pays to drop the alpha afterwards.
-        rgba = self._reformatter.reformat(
+        rgba = self._reformatters[method].reformat(
             frame,
             width=width,
             height=height,
