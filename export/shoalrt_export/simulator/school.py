@@ -20,8 +20,11 @@ from shoalrt_export.simulator.water import (
 )
 
 MAX_FISH_PER_PX = 300 / (640 * 384)
-MIN_CONTRAST = 3.0
-"""Levels by which a fish must differ from the water, on average, to be labelled."""
+MIN_CONTRAST, MIN_CONTRAST_IN_CLUTTER = 3.0, 7.0
+"""Levels by which a fish must differ from the water, on average, to be labelled.
+
+A label on a fish that cannot be seen teaches a network to spread its count over any texture.
+"""
 MIN_IN_FRAME = 0.4
 """The counting paper labels a fish that is about half in the picture."""
 MIN_EXPOSED = 0.2
@@ -111,7 +114,7 @@ AMONG_ROCKS = Look(
     0,
     tone=(-0.6, 0.2),
     sheen=(0.5, 1.2),
-    length_px=(35, 220),
+    length_px=(55, 220),
     cover=(0.04, 0.5),
     murk=(0.05, 0.5),
     own_colour=(0, 0.3),
@@ -190,14 +193,16 @@ def random_school(
     return school
 
 
-def render(school: Sequence[Fish], backdrop: Floats) -> tuple[Floats, Mask, Floats]:
+def render(
+    school: Sequence[Fish], backdrop: Floats, cluttered: bool = False
+) -> tuple[Floats, Mask, Floats]:
     """Draw the fish in order over a backdrop. Returns the picture, its mask and its points."""
     picture = backdrop.copy()
     height, width = picture.shape[:2]
     ambient = cv2.resize(backdrop[::4, ::4], (6, 4), interpolation=cv2.INTER_AREA)
     ambient = cv2.resize(ambient, (width, height))
     owner = np.zeros((height, width), np.int16)
-    seen = []
+    seen, least = [], MIN_CONTRAST_IN_CLUTTER if cluttered else MIN_CONTRAST
     for number, fish in enumerate(school, 1):
         if (placed := _place(fish, width, height)) is None:
             continue
@@ -214,7 +219,7 @@ def render(school: Sequence[Fish], backdrop: Floats) -> tuple[Floats, Mask, Floa
         change = fish.clarity * (colour - water)
         picture[box] += opacity * (water + change - picture[box])
         solid = patch[..., 3] > 0.5
-        if max(cv2.mean(np.abs(change), solid.view(np.uint8))) >= MIN_CONTRAST:
+        if max(cv2.mean(np.abs(change), solid.view(np.uint8))) >= least:
             owner[box][solid] = number
             if np.count_nonzero(solid) >= MIN_IN_FRAME * whole_area:
                 seen.append((number, box, whole_area))
@@ -279,7 +284,7 @@ def simulate(
         if rng.random() < 0.7:
             backdrop = open_water(width, height, rng)  # they hide the net
         add_far_school(backdrop, rng.uniform(0, 0.08), rng)
-    picture, mask, points = render(school, backdrop.clip(0, 255))
+    picture, mask, points = render(school, backdrop.clip(0, 255), packed)
     # Above 0 this is the glow of light scattered forwards, and below it a camera's sharpening.
     scattered = cv2.GaussianBlur(
         resize(picture, width // 4, height // 4), (0, 0), rng.uniform(0.7, 3)
@@ -295,7 +300,7 @@ def add_school(example: Example, bodies: Sequence[Body], rng: Generator) -> Exam
     """A real picture with more fish in front of its own, and the labels of both."""
     height, width = example.image.shape[:2]
     school = random_school(bodies, width, height, rng, AMONG_ROCKS)
-    picture, added, centres = render(school, example.image.astype(np.float32))
+    picture, added, centres = render(school, example.image.astype(np.float32), cluttered=True)
     mask = None if example.mask is None else np.where(added, added, example.mask)
     if (points := example.points_outside(added)) is not None:
         points = np.concatenate([points, centres])
