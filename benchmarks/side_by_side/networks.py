@@ -17,7 +17,7 @@ from shoalrt.backends.gpu import Unavailable
 from shoalrt.demo import demo_picture
 from shoalrt.hardware import usable_cores
 
-ROUNDS, TURN_S = 10, 0.3
+ROUNDS, TURN_S = 30, 0.15
 REST_S = 0.1
 """For the last contender's threads to stop spinning."""
 
