@@ -46,7 +46,8 @@ def test_picture_mask_and_points_move_together(name, seed):
     mask = cv2.circle(np.zeros((96, 160), np.uint8), (70, 40), 9, 1, cv2.FILLED)
     image = np.repeat(60 + 150 * mask[..., None], 3, 2)
     example = Example(image, mask, np.float32([[70.5, 40.5]]))
-    moved = AUGMENTATIONS[name](example, (160, 96), np.random.default_rng(seed))
+    room = 480, 400  # for the whole disc, at the closest zoom
+    moved = AUGMENTATIONS[name](example, room, np.random.default_rng(seed))
     ys, xs = np.nonzero(moved.mask)
     assert moved.points[0] == pytest.approx([xs.mean() + 0.5, ys.mean() + 0.5], abs=0.4)
     assert moved.image[ys, xs].mean() > moved.image.mean() + 15
