@@ -7,6 +7,8 @@ from fractions import Fraction
 import av
 import numpy as np
 
+from shoalrt.demo import demo_picture
+
 
 def numbered(number, width=160, height=96):
     """A picture whose grey level gives its number, with a green patch at the top left."""
@@ -40,6 +42,17 @@ def write_clip(path, images, times_s=None, rate=30, pix_fmt="yuv420p", tags=None
 
 def numbered_clip(path, frames=20, **options):
     return write_clip(path, [numbered(number) for number in range(frames)], **options)
+
+
+def moving_clip(path, codec, settings, frames):
+    school = demo_picture(160, 96)
+    with av.open(str(path), "w") as container:
+        options = {f"{codec.removeprefix('lib')}-params": settings}
+        stream = container.add_stream(codec, Fraction(30000, 1001), options, width=160, height=96)
+        for number in range(frames):
+            container.mux(stream.encode(av.VideoFrame.from_ndarray(np.roll(school, number, 1))))
+        container.mux(stream.encode(None))
+    return path
 
 
 def results_in(folder):

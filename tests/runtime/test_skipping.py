@@ -1,17 +1,12 @@
 """Sampling without decoding everything gives exactly what decoding everything gives."""
 
-from fractions import Fraction
-
-import av
-import numpy as np
 import pytest
 
 from shoalrt import InputError
-from shoalrt.demo import demo_picture
 from shoalrt.video import damage, skipping
 from shoalrt.video.file import VideoFile
 from shoalrt.video.timing import Sampler
-from tests.runtime.clips import numbered_clip
+from tests.runtime.clips import moving_clip, numbered_clip
 
 ENCODERS = {
     "closed.mp4": ("libx264", "keyint=12:scenecut=0"),
@@ -27,15 +22,7 @@ SAMPLINGS = [(1,), (0.37,), (0.1,), (0.8, 0.35, 3), (None, 1.55, 2.1), (None, 0,
 
 @pytest.fixture(scope="module", params=ENCODERS)
 def clip(request, tmp_path_factory):
-    path, (codec, settings) = tmp_path_factory.mktemp("a") / request.param, ENCODERS[request.param]
-    school = demo_picture(160, 96)
-    with av.open(str(path), "w") as container:
-        options = {f"{codec.removeprefix('lib')}-params": settings}
-        stream = container.add_stream(codec, Fraction(30000, 1001), options, width=160, height=96)
-        for number in range(120):
-            container.mux(stream.encode(av.VideoFrame.from_ndarray(np.roll(school, number, 1))))
-        container.mux(stream.encode(None))
-    return path
+    return moving_clip(tmp_path_factory.mktemp("a") / request.param, *ENCODERS[request.param], 120)
 
 
 def described(frames):

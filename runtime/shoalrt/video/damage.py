@@ -2,13 +2,12 @@
 
 import math
 from collections.abc import Iterable, Iterator
-from itertools import chain
 from pathlib import Path
 
 import av
 
-from shoalrt.hardware import usable_cores
 from shoalrt.video.hardware import Planar
+from shoalrt.video.threads import ThreadedDecoder
 
 TS_PACKET_SIZES = (188, 192, 204)
 MISSING_END_S = 0.25
@@ -23,11 +22,7 @@ class SalvagingDecoder:
     ) -> None:
         """A `live` stream is joined at any point, so errors before its first frame are normal."""
         self._container, self._stream, self._live = container, stream, live
-        # With frame threads FFmpeg loses errors, and with slice threads H.264 flags no frames.
-        stream.codec_context.thread_type = (
-            "NONE" if stream.codec_context.name == "h264" else "SLICE"
-        )
-        stream.codec_context.thread_count = max(usable_cores() - 1, 1)  # the network needs one
+        self._decoder = ThreadedDecoder(stream, live=live)
         self.corrupt = False
         self._packets = self._key_packets = 0
         self._end_s = 0.0
@@ -56,22 +51,17 @@ class SalvagingDecoder:
         joining = self._live
         broken = bad = False  # broken: from a bad packet until the next good keyframe
         suspects: set[int | None] = set()  # by timestamp, as frames come out in another order
-        for packet in chain(packets, [None]):
+        for packet, frames in self._decoder.attempts(packets):
             # A transport stream's parser can flag the packet before the one that lost data.
             heals = packet is not None and packet.is_keyframe and not bad
             self._key_packets += heals
-            try:
-                frames, bad = self._stream.decode(packet), bool(packet and packet.is_corrupt)
-            except av.FFmpegError:
-                frames, bad = [], not joining
+            bad = not joining if frames is None else bool(packet and packet.is_corrupt)
             joining = joining and not frames
-            if packet is None:
-                self._stream.codec_context.flush_buffers()
             self.corrupt |= bad
             broken = bad or (broken and not heals)
             if packet and broken:
                 suspects.add(packet.pts)
-            for frame in frames:
+            for frame in frames or []:
                 yield frame, broken if frame.pts is None else frame.pts in suspects
                 suspects.discard(frame.pts)
 
