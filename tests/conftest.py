@@ -73,6 +73,18 @@ def pipeline():
         yield pipeline
 
 
+@pytest.fixture(scope="session")
+def backbone():
+    """The folder of `precise`'s backbone."""
+    from shoalrt import ShoalError
+    from shoalrt_export.networks import dinov2_checkpoint
+
+    try:
+        return dinov2_checkpoint.download().parent
+    except ShoalError:
+        pytest.skip("the model hub cannot be reached")
+
+
 @pytest.fixture(scope="module")
 def browser():
     api = pytest.importorskip("playwright.sync_api")

@@ -4,18 +4,10 @@ import pytest
 import torch
 from safetensors import safe_open
 
-from shoalrt import BundleError, InputError, Pipeline, ShoalError
+from shoalrt import BundleError, InputError, Pipeline
 from shoalrt.demo import demo_picture
 from shoalrt_export.checkpoint import Checkpoint
 from shoalrt_export.networks import build, dinov2, dinov2_checkpoint
-
-
-@pytest.fixture(scope="module")
-def backbone():
-    try:
-        return dinov2_checkpoint.download().parent
-    except ShoalError:
-        pytest.skip("the model hub cannot be reached")
 
 
 def test_our_pass_through_the_backbone_is_timms(backbone):

@@ -48,8 +48,9 @@ def invoke(*arguments, status=0):
     return result.output
 
 
-def test_a_resumed_run_ends_exactly_as_an_unbroken_one(samples, tmp_path):
-    settings = {"simulated": 0.25, "mixed_precision": False}
+@pytest.mark.parametrize("optimiser", ["adamw", "muon"])
+def test_a_resumed_run_ends_exactly_as_an_unbroken_one(samples, tmp_path, optimiser):
+    settings = {"simulated": 0.25, "mixed_precision": False, "optimiser": optimiser}
     *_, whole = trainer(samples, tmp_path / "whole", **settings).run()
     steps = trainer(samples, tmp_path / "broken", **settings).run()
     for _ in range(5):

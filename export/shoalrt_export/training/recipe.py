@@ -16,6 +16,7 @@ class Recipe(BaseModel, frozen=True, extra="forbid", allow_inf_nan=False):
     seed: Annotated[int, Field(ge=0)] = 0
 
     batch: PositiveInt
+    optimiser: Literal["adamw", "muon"] = "adamw"
     learning_rate: PositiveFloat
     encoder_rate: Share = 1
     weight_decay: NonNegativeFloat = 0
