@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 
 from shoalrt import __version__
+from shoalrt.backends import GPU_BACKENDS
 from shoalrt.hardware import cpu_name, usable_cores
 from shoalrt.overlay import annotated
 from shoalrt.pipeline import Pipeline
@@ -60,7 +61,7 @@ def benchmark(pipeline: Pipeline, video: Path, seconds: float) -> dict[str, Any]
     brief = seconds / 6
     with closing(VideoFile(video)) as file:
         frame = next(file.decode())
-    with closing(VideoFile(video)) as file:
+    with closing(VideoFile(video, gpu=pipeline.backend in GPU_BACKENDS)) as file:
         stages = {"decode": time_steps(file.decode(), brief)}
     width, height = frame.size
     sizes = [(bundle.manifest.width, bundle.manifest.height) for bundle in pipeline.bundles]

@@ -7,6 +7,7 @@ from pathlib import Path
 import av
 
 from shoalrt.video.hardware import Planar
+from shoalrt.video.streams import tighten_hevc
 from shoalrt.video.threads import ThreadedDecoder
 
 TS_PACKET_SIZES = (188, 192, 204)
@@ -69,8 +70,9 @@ class SalvagingDecoder:
         try:
             for packet in self._container.demux(self._stream):
                 if packet.size:
+                    if not (self._packets or self._live):
+                        tighten_hevc(self._stream, packet)
                     self._packets += 1
-                    self.corrupt |= packet.is_corrupt
                     end = ((packet.pts or 0) + (packet.duration or 0)) * (packet.time_base or 0)
                     self._end_s = max(self._end_s, float(end))
                     yield packet

@@ -114,7 +114,9 @@ class VideoFile:
         """Safe from any thread, and more than once."""
         self._closing = True
         with self._lock:
-            self._container.close()
+            if hasattr(self, "_container"):
+                self._container.close()
+                del self._container, self._stream  # a decoder's threads last as long as it does
 
     def _timestamp_s(self, frame: av.VideoFrame) -> float | None:
         if self._container.format.name != "avi":

@@ -42,15 +42,23 @@ class Skipper:
     def frames(
         self, decoder: SalvagingDecoder, packets: Iterable[av.Packet]
     ) -> Iterator[tuple[av.VideoFrame, int, float]]:
-        decoded = decoder.frames(self._needed(packets))
+        def checked(packet: av.Packet) -> av.Packet:
+            decoder.corrupt |= packet.is_corrupt  # whether or not it is decoded
+            return packet
+
+        decoded = decoder.frames(self._needed(map(checked, packets)))
         for frame in as_displayed((f for f in decoded if f.pts in self._wanted), deinterlace=False):
             yield frame, *self._wanted.pop(frame.pts)
 
     def _needed(self, packets: Iterable[av.Packet]) -> Iterator[av.Packet | None]:
         codec = self._stream.codec_context
         held: list[av.Packet] = []  # the end of the last group, which nothing has needed so far
-        jumped = False
+        jumped, latest = False, -math.inf
         for group, continued in _groups(packets, self._stands_alone):
+            if -math.inf < _pts(group[0]) <= latest:  # joined recordings use timestamps again
+                yield None
+                held = []
+            latest = max(map(_pts, group))
             chosen = self._choose(group)
             end = len(group) if continued else max(chosen, default=-1) + 1
             # In an open group, the frames shown before the keyframe also need the group before.

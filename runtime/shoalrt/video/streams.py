@@ -1,5 +1,7 @@
 """Finding the video among a container's streams."""
 
+from contextlib import suppress
+
 import av
 
 from shoalrt.errors import InputError
@@ -24,6 +26,21 @@ def video_stream(container: av.container.InputContainer, name: object) -> av.Vid
             codec.options = DECODER_LIMIT | (STRICT if codec.name in STRICT_CODECS else {})
             return stream
     raise InputError(f"{name}: holds no video that can be decoded.")
+
+
+def tighten_hevc(stream: av.VideoStream, first: av.Packet) -> None:
+    """Have damage inside a picture reported, which FFmpeg otherwise passes over.
+
+    That also fails each picture that comes with malformed metadata, so it is tried on the first.
+    """
+    codec = stream.codec_context
+    if codec.name == "hevc" and first.is_keyframe and not codec.is_hwaccel:
+        trial = av.CodecContext.create("hevc", "r")
+        trial.extradata, trial.options = codec.extradata, codec.options | STRICT
+        trial.thread_count = 1
+        with suppress(av.FFmpegError):
+            trial.decode(first)
+            codec.options |= STRICT
 
 
 def frame_interval_s(stream: av.VideoStream) -> float:

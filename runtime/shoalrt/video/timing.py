@@ -46,7 +46,7 @@ class Sampler:
         if not 0 <= start_s < self._end_s:
             raise InputError(f"The start must be 0 or later, and before the end, not {start_s}.")
         self.skips = every_s is not None or start_s > 0
-        self.every_s = every_s
+        self._every_s = every_s
         self._interval: int | None = None
 
     def past_end(self, time_s: float) -> bool:
@@ -56,7 +56,7 @@ class Sampler:
         since_s = time_s + 1e-6 - self.start_s
         if (self.start_s and since_s < 0) or self.past_end(time_s):
             return False
-        if self.every_s is None:
+        if self._every_s is None:
             return True
-        last, self._interval = self._interval, math.floor(since_s / self.every_s)
+        last, self._interval = self._interval, math.floor(since_s / self._every_s)
         return self._interval != last
