@@ -20,6 +20,7 @@ from torch.optim.swa_utils import update_bn
 
 from benchmarks.gpu_timing import gpu_kernels_or_exit, hardware, latency_us, save
 from benchmarks.plain_dmsnet import plain
+from shoalrt.backends.agreement import relative_error
 from shoalrt.kernels import Kernels
 from shoalrt_export.networks import ARCHITECTURES, Network, build
 from tests.kernels.adapter import DTYPES, device_of, fused_kernels
@@ -76,8 +77,8 @@ def _captured(network: nn.Module, image: Tensor) -> torch.cuda.CUDAGraph:
 
 def _relative_error(outputs: dict[str, Tensor], expected: dict[str, Tensor]) -> float | None:
     """Of the worst output, or None if one is not finite."""
-    errors = torch.stack([(outputs[k] - x).norm() / x.norm() for k, x in expected.items()])
-    return errors.max().item() if errors.isfinite().all() else None
+    arrays = ({k: x.float().numpy(force=True) for k, x in d.items()} for d in (outputs, expected))
+    return error if (error := relative_error(*arrays)) < float("inf") else None
 
 
 def table(result: dict[str, Any]) -> str:

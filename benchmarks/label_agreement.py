@@ -10,6 +10,7 @@ import cv2
 import numpy as np
 
 from shoalrt_export.data.formats import read_dataset
+from shoalrt_export.data.sample import IGNORE
 
 SIZE = 640, 384
 SAME_PHOTO = 0.97
@@ -19,12 +20,14 @@ SAME_PHOTO = 0.97
 def load(folder: Path) -> tuple[np.ndarray, np.ndarray]:
     """Each picture's thumbnail, as a vector of length 1, and its mask."""
     thumbnails, masks = [], []
-    for sample in read_dataset([folder]).samples:
+    for sample in read_dataset([folder], ("background", "fish")).samples:
+        if sample.read_mask is None:
+            continue
         example = sample.load().resized(*SIZE)
         grey = cv2.resize(example.image.mean(2), (32, 32), interpolation=cv2.INTER_AREA)
         detail = (grey - cv2.GaussianBlur(grey, (0, 0), 3)).ravel()
-        thumbnails.append(detail / np.linalg.norm(detail))
-        masks.append(example.mask == 1)
+        thumbnails.append(detail / (np.linalg.norm(detail) + 1e-6))
+        masks.append(example.mask)
     return np.array(thumbnails), np.array(masks)
 
 
@@ -35,6 +38,8 @@ def main() -> None:
     likeness = other_thumbnails @ thumbnails.T
     shared = likeness.max(1) > SAME_PHOTO
     ours, theirs = masks[likeness.argmax(1)[shared]], other_masks[shared]
+    labelled = (ours != IGNORE) & (theirs != IGNORE)
+    ours, theirs = ours[labelled] > 0, theirs[labelled] > 0
     print(f"{shared.sum()} photos, pooled IoU {(ours & theirs).sum() / (ours | theirs).sum():.3f}")
 
 

@@ -1,4 +1,4 @@
-"""The manual's examples, run as they are written but for their budgets."""
+"""The manual's examples, run as they are written but for their budgets and sizes."""
 
 import json
 import re
@@ -14,10 +14,8 @@ from tests.manual import ROOT, blocks, commands
 
 ONLY_PARSED = re.compile(r"^build$|--serve|dmsnet|\$")
 """These need a GPU, a sender, or the paper-size network, or they make the shipped weights."""
-BUDGETS = {
-    "train": ["--minutes=0.05", "--set=width=256", "--set=height=160"],
-    "label": ["--frames=9"],
-}
+SMALL = ["--set=width=256", "--set=height=160"]
+BUDGETS = {"train": ["--minutes=0.05", *SMALL], "export": SMALL, "label": ["--frames=12"]}
 
 
 @pytest.fixture(autouse=True)
@@ -82,8 +80,7 @@ def test_models(follow, backbone, labelled):
     shutil.copytree(labelled, "data/val")
     follow("docs/models.md")
     assert read("results/dive/summary.json")["model"] == "precise"
-    large = Bundle.open("models/large").manifest
-    assert large.width == 1280 and large.int8
+    assert Bundle.open("models/large").manifest.int8
 
 
 def test_gpu(follow):

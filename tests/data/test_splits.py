@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from shoalrt.errors import InputError
 from shoalrt_export.data.sample import Sample
-from shoalrt_export.data.splits import folds, split
+from shoalrt_export.data.splits import evenly, folds, split
 
 
 def named(names, source="pen", subset=None):
@@ -69,6 +69,19 @@ def test_copies_and_repeats_stay_together():
     samples = named(f"IMG_{n}_jpg.rf.{copy}" for n in range(6) for copy in ("a1", "b2", "c3")) * 2
     for _, part in folds(samples, 6, 0):
         assert len(part) == 6 and len({sample.image_path.name[:5] for sample in part}) == 1
+
+
+def test_folds_disregard_a_stated_split_also_for_early_stopping():
+    subsets = ["train", "val", "test"] * 10
+    stated = [named([f"clip{n}_0001"], subset=subset)[0] for n, subset in enumerate(subsets)]
+    for rest, _ in folds(stated, 3, 0):
+        training, validation = split(rest, share=0.2, seed=0)
+        assert len(training) + len(validation) == len(rest) and len(training) > len(validation)
+
+
+def test_evenly_takes_as_many_as_asked():
+    assert [len(set(evenly(range(n), 80))) for n in (0, 5, 80, 81, 500)] == [0, 5, 80, 80, 80]
+    assert evenly(range(100), 4) == [0, 25, 50, 75]
 
 
 def test_a_stated_split_is_honoured():

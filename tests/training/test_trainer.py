@@ -9,6 +9,7 @@ from dataclasses import replace
 import pytest
 import torch
 from click.testing import CliRunner
+from safetensors.torch import load_file
 
 from shoalrt import BundleError, InputError
 from shoalrt.cli import shoalrt
@@ -62,6 +63,16 @@ def test_a_resumed_run_ends_exactly_as_an_unbroken_one(samples, tmp_path, optimi
         weights(tmp_path / "broken"), weights(tmp_path / "whole"), rtol=0, atol=0
     )
     assert list(trainer(samples, tmp_path / "whole", **settings).run()) == []
+
+
+@pytest.mark.parametrize("architecture", ["edge", "dmsnet"])
+def test_muon_takes_only_layers(labelled, narrow, tmp_path, architecture):
+    shape = narrow.get(architecture, ["--random-start", "--set=width=64", "--set=height=64"])
+    brief = "--epochs=1", "--set=simulated=0", "--set=optimiser=muon", "--set=weight_decay=0"
+    invoke("train", labelled, "-o", tmp_path, *shape, *brief)
+    state = load_file(tmp_path / "resume.safetensors")
+    taken = [key.rpartition("/")[2] for key in state if "momentum_buffer/" in key]
+    assert taken and all(name.endswith(".weight") for name in taken)
 
 
 def test_another_runs_folder_is_left_alone(samples, tmp_path):

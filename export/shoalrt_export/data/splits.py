@@ -7,7 +7,8 @@ whole where that is possible, and whatever must be divided is cut into contiguou
 import logging
 from collections import Counter
 from collections.abc import Sequence
-from typing import NamedTuple
+from dataclasses import replace
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 from numpy.random import Generator
@@ -18,6 +19,7 @@ from shoalrt_export.data.sample import Sample, Subset
 
 log = logging.getLogger(__name__)
 
+Item = TypeVar("Item")
 Split = tuple[list[Sample], list[Sample]]
 """Samples to train on and samples held out, each in the order given."""
 
@@ -56,9 +58,14 @@ def split(samples: Sequence[Sample], *, share: float, seed: int) -> Split:
 
 
 def folds(samples: Sequence[Sample], k: int, seed: int) -> list[Split]:
-    """`k` splits that between them hold out every sample once, whatever its set says."""
+    """`k` splits that between them hold out every sample once, whatever its set says.
+
+    The samples in them belong to no subset, so that a further `split` uses them all too.
+    """
     if k < 2:
         raise InputError(f"The number of folds is {k}. Give 2 or more.")
+    freed = {sample: replace(sample, subset=None) for sample in samples if sample.subset}
+    samples = [freed.get(sample, sample) for sample in samples]
     placed = list(zip(samples, _divide(samples, [1 / k] * k, seed), strict=True))
     return [
         ([s for s, part in placed if part != fold], [s for s, part in placed if part == fold])
@@ -70,6 +77,12 @@ def without(samples: Sequence[Sample], *subsets: Subset) -> list[Sample]:
     """Leave out these parts of each set's own split, unless they are all that the set has."""
     divided = {sample.source for sample in samples if sample.subset not in subsets}
     return [s for s in samples if s.subset not in subsets or s.source not in divided]
+
+
+def evenly(items: Sequence[Item], count: int) -> list[Item]:
+    """`count` of them at equal steps, or all if there are no more."""
+    count = min(count, len(items))
+    return [items[step * len(items) // count] for step in range(count)]
 
 
 def _stated_validation(samples: Sequence[Sample]) -> set[Sample]:

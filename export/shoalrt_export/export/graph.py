@@ -21,6 +21,7 @@ from shoalrt.bundle import Precision
 from shoalrt.kernels import NAMESPACE, VERSION
 from shoalrt_export.networks import Network
 from shoalrt_export.networks.base import Outputs
+from shoalrt_export.networks.norms import scale_and_shift
 from shoalrt_export.ops import FUSED_OPS
 
 OPSET = 20
@@ -56,9 +57,8 @@ def trace(network: Network, outputs: Sequence[str], precision: Precision) -> Exp
 
 def _absorb_statistics(norm: nn.BatchNorm2d) -> None:
     """Leave the same scale and shift without the variance, which may not fit in FP16."""
-    assert norm.running_mean is not None and norm.running_var is not None
-    scale = norm.weight / (norm.running_var + norm.eps).sqrt()
-    norm.bias.sub_(norm.running_mean * scale)
+    scale, shift = scale_and_shift(norm)
+    norm.bias.copy_(shift)
     norm.weight.copy_(scale * (1 + norm.eps) ** 0.5)
     norm.reset_running_stats()
 

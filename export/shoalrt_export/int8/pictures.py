@@ -4,7 +4,6 @@ from collections.abc import Iterator, Sequence
 from contextlib import closing
 from itertools import islice
 from pathlib import Path
-from typing import TypeVar
 
 import numpy as np
 
@@ -16,6 +15,7 @@ from shoalrt.video.kinds import PICTURES
 from shoalrt.video.timing import Sampler
 from shoalrt_export.data.formats import read_dataset
 from shoalrt_export.data.sample import read_image
+from shoalrt_export.data.splits import evenly
 from shoalrt_export.simulator.bodies import procedural_body
 from shoalrt_export.simulator.school import simulate
 
@@ -23,8 +23,6 @@ LABELS = (".json", ".yaml", ".yml")
 FEWEST = 10
 REAL, SIMULATED = 80, 20
 """Simulated scenes are added, so that one site's frames do not leave the ranges too narrow."""
-
-Item = TypeVar("Item")
 
 
 def calibration_pictures(sources: Sequence[Path], width: int, height: int) -> list[Image]:
@@ -42,9 +40,9 @@ def calibration_pictures(sources: Sequence[Path], width: int, height: int) -> li
 
 def _spread(source: Path, count: int) -> Iterator[Image]:
     if loose := _loose_pictures(source):
-        yield from map(read_image, _evenly(loose, count))
+        yield from map(read_image, evenly(loose, count))
     elif source.is_dir() or source.suffix.lower() in LABELS:
-        yield from (s.load().image for s in _evenly(read_dataset([source]).samples, count))
+        yield from (s.load().image for s in evenly(read_dataset([source]).samples, count))
     else:
         with closing(VideoFile(source)) as video:
             frames = video.decode(Sampler((video.duration_s or count) / count))
@@ -55,7 +53,3 @@ def _loose_pictures(source: Path) -> list[Path]:
     """Those in a folder, unless they are too few to be more than a labelled set's previews."""
     found = sorted(path for path in source.glob("[!.]*") if path.suffix.lower() in PICTURES)
     return found if len(found) >= FEWEST else []
-
-
-def _evenly(items: Sequence[Item], count: int) -> Sequence[Item]:
-    return items[:: -(-len(items) // count)]

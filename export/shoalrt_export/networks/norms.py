@@ -1,4 +1,4 @@
-"""Normalisation of [B, H, W, C] maps, with the statistics in FP32 whatever the map's type."""
+"""Normalisation, with the statistics in FP32 whatever the map's type. Maps are [B, H, W, C]."""
 
 from collections.abc import Callable
 
@@ -36,6 +36,13 @@ class GroupNorm(nn.GroupNorm):
     def _group_mean(self, x: Tensor) -> Tensor:  # [B, 1, C], in and out
         groups = x.reshape(x.shape[0], self.num_groups, -1)
         return groups.mean(2, keepdim=True).expand_as(groups).reshape(x.shape)
+
+
+def scale_and_shift(norm: nn.BatchNorm2d) -> tuple[Tensor, Tensor]:
+    """What a batch norm does to each channel once its statistics are fixed."""
+    assert norm.running_mean is not None and norm.running_var is not None
+    scale = norm.weight * (norm.running_var + norm.eps).rsqrt()
+    return scale, norm.bias - norm.running_mean * scale
 
 
 def channel_means(x: Tensor) -> Tensor:

@@ -8,6 +8,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from shoalrt_export.networks.norms import scale_and_shift
+
 TILE = 4
 PATCH = TILE + 2
 """A tile of the output, and the patch of the input that it depends on."""
@@ -82,8 +84,6 @@ class WideConv(nn.Module):
         return self.by_tiles(x) if for_cpu and tiled else F.relu(self.norm(self.conv(x)))
 
     def by_tiles(self, x: Tensor) -> Tensor:
-        norm = self.norm
-        assert norm.running_mean is not None and norm.running_var is not None
-        scale = norm.weight * (norm.running_var + norm.eps).rsqrt()
+        scale, shift = scale_and_shift(self.norm)
         out = winograd(x.permute(0, 2, 3, 1), self.conv.weight * scale[:, None, None, None])
-        return F.relu(out + (norm.bias - norm.running_mean * scale)).permute(0, 3, 1, 2)
+        return F.relu(out + shift).permute(0, 3, 1, 2)

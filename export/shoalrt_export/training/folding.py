@@ -4,6 +4,8 @@ from itertools import pairwise
 
 from torch import Tensor, nn
 
+from shoalrt_export.networks.norms import scale_and_shift
+
 
 def freeze_batch_norm(network: nn.Module) -> None:
     """From now on each layer keeps its statistics. Its scale and shift still learn."""
@@ -18,11 +20,9 @@ def freeze_batch_norm(network: nn.Module) -> None:
 
 def _fold(conv: nn.Conv2d, norm: nn.BatchNorm2d) -> None:
     def forward(x: Tensor) -> Tensor:
-        assert norm.running_mean is not None and norm.running_var is not None
-        scale = norm.weight * (norm.running_var + norm.eps).rsqrt()
-        offset = norm.running_mean if conv.bias is None else norm.running_mean - conv.bias
-        weight = conv.weight * scale[:, None, None, None]
-        return conv._conv_forward(x, weight, norm.bias - offset * scale)
+        scale, shift = scale_and_shift(norm)
+        bias = shift if conv.bias is None else shift + conv.bias * scale
+        return conv._conv_forward(x, conv.weight * scale[:, None, None, None], bias)
 
     # timm's batch norms hold their activation.
     vars(conv)["forward"], vars(norm)["forward"] = forward, getattr(norm, "act", nn.Identity())

@@ -41,7 +41,7 @@ class Optimiser:
         self._views = {
             name: _matrix(weight.detach())
             for name, weight in self._trained.items()
-            if recipe.optimiser == "muon" and weight.ndim > 1 and min(weight.shape[:2]) > 1
+            if recipe.optimiser == "muon" and _mixes_channels(name, weight)
         }
         """Muon takes only matrices, so it updates these, which share the weights' memory."""
         rest = {name: weight for name, weight in self._trained.items() if name not in self._views}
@@ -120,6 +120,11 @@ def _groups(weights: dict[str, Tensor], recipe: Recipe) -> list[dict[str, Any]]:
         }
         for (in_encoder, is_matrix), named in groups.items()
     ]
+
+
+def _mixes_channels(name: str, weight: Tensor) -> bool:
+    """Unlike a norm, a depth-wise kernel or a table of biases."""
+    return name.endswith(".weight") and weight.ndim in (2, 4) and min(weight.shape[:2]) > 1
 
 
 def _matrix(weight: Tensor) -> Tensor:

@@ -13,8 +13,10 @@ from torch import Tensor, nn
 from shoalrt.errors import InputError
 from shoalrt.resize import resize
 from shoalrt_export.data.sample import Sample
+from shoalrt_export.data.splits import evenly
 from shoalrt_export.networks import NetworkConfig
 from shoalrt_export.networks.edge import Edge, EdgeConfig, keep_channels
+from shoalrt_export.networks.norms import scale_and_shift
 
 PICTURES, PLACES = 300, 120
 """How many pictures are studied, and how many places in each."""
@@ -46,7 +48,7 @@ def prune(network: Edge, narrow: NetworkConfig, samples: Sequence[Sample]) -> No
     seen = _inputs(network, blocks, samples)
     for block, count in zip(blocks, narrow.expanded, strict=True):
         spread = Spread.of(seen[block.conv_pwl], RIDGE)
-        gain = block.bn3.weight * (block.bn3.running_var + block.bn3.eps).rsqrt()
+        gain, _ = scale_and_shift(block.bn3)
         kept = _most_needed(gain[:, None] * block.conv_pwl.weight.flatten(1), spread, count)
         block.bn3.running_mean -= _refit(block.conv_pwl, spread, kept)
         if squeeze := getattr(block.se, "conv_reduce", None):
@@ -68,7 +70,7 @@ def _inputs(
 
     readers = (x for b in blocks for x in (b.conv_pwl, getattr(b.se, "conv_reduce", None)) if x)
     hooks = [layer.register_forward_pre_hook(note) for layer in readers]
-    for sample in samples[:: -(-len(samples) // PICTURES)]:
+    for sample in evenly(samples, PICTURES):
         picture = resize(sample.load().image, network.config.width, network.config.height)
         network.encoder.eval()(network.normalise(torch.from_numpy(picture)[None]))
     for hook in hooks:
