@@ -2,7 +2,7 @@
 
 import copy
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import torch
@@ -108,7 +108,7 @@ class Optimiser:
                     yield name, weight, method.state[weight]
 
 
-def _groups(weights: dict[str, Tensor], recipe: Recipe) -> list[dict[str, Any]]:
+def _groups(weights: Mapping[str, Tensor], recipe: Recipe) -> list[dict[str, Any]]:
     groups: dict[tuple[bool, bool], list[tuple[str, Tensor]]] = {}
     for name, weight in weights.items():
         groups.setdefault((name.startswith("encoder."), weight.ndim > 1), []).append((name, weight))

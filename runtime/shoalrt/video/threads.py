@@ -48,7 +48,8 @@ class ThreadedDecoder:
     def _padding(self) -> av.Packet:
         """Too short to hold a unit of HEVC, so it decodes to nothing, with no error."""
         packet = av.Packet(b"\0")
-        packet.time_base = self._stream.time_base  # which the frames that it lets out are given
+        if time_base := self._stream.time_base:
+            packet.time_base = time_base  # which the frames that it lets out are given
         return packet
 
     def _attempt(self, packet: av.Packet | None) -> list[av.VideoFrame] | None:
