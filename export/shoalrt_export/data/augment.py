@@ -19,8 +19,6 @@ Augmentation = Callable[[Example, Size, Generator], Example]
 
 NOISE_VARIANCE = 0.001
 """The counting paper's, on values from 0 to 1. For salt and pepper it is the share of pixels."""
-MIN_ZOOM = 0.5
-"""Any smaller, and labelled fish would shrink out of sight in a part of a mosaic."""
 
 
 def rotation(degrees: float) -> Floats:
@@ -81,7 +79,7 @@ def slight(example: Example, size: Size, rng: Generator) -> Example:
 def field(example: Example, size: Size, rng: Generator) -> Example:
     """What an ROV does to a picture: range, roll, colour cast, haze and blur."""
     whole = max(size[0] / example.image.shape[1], size[1] / example.image.shape[0])
-    zoom = math.exp(rng.uniform(math.log(np.clip(whole, MIN_ZOOM, 0.85)), 0.35))
+    zoom = math.exp(rng.uniform(math.log(min(whole, 0.85)), 0.35))
     if rng.random() < 0.12:
         zoom *= rng.uniform(1, 2)
     squeeze = math.exp(rng.uniform(-0.15, 0.3))
