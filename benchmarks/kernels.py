@@ -17,6 +17,7 @@ from typing import Any
 from unittest import mock
 
 import torch
+from torch import Tensor
 from torch._dynamo.exc import TorchDynamoException
 from torch.nn import functional as F
 
@@ -56,9 +57,13 @@ def native_definitions() -> Iterator[None]:
     pooling, agent = (
         import_module(f"shoalrt_export.ops.{name}") for name in ("pooling", "agent_attention")
     )
+
+    def pooled(x: Tensor, *to: int) -> Tensor:
+        return F.adaptive_avg_pool2d(x.movedim(-1, 1), to).movedim(1, -1)
+
     with (
         mock.patch.object(pooling, "_lower_median", lambda x: x.median(-1).values),
-        mock.patch.object(agent, "adaptive_average", lambda x, *to: F.adaptive_avg_pool2d(x, to)),
+        mock.patch.object(agent, "adaptive_average", pooled),
     ):
         yield
 

@@ -5,6 +5,10 @@ import cv2
 import numpy as np
 import onnx_ir as ir
 import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+from torch import nn
 
 from shoalrt import BundleError, Pipeline
 from shoalrt.backends.agreement import TOLERANCE, relative_error
@@ -14,10 +18,13 @@ from shoalrt.demo import CLIP, demo_picture
 from shoalrt.survey.job import settings_id
 from shoalrt.survey.options import Options
 from shoalrt_export.export import writer
-from shoalrt_export.int8 import prepare
+from shoalrt_export.export.graph import to_onnx, trace
+from shoalrt_export.int8 import integer, prepare
 from shoalrt_export.int8.calibration import observe
 from shoalrt_export.int8.equalise import equalise
+from shoalrt_export.int8.graph import quantise
 from shoalrt_export.int8.pictures import SIMULATED, calibration_pictures
+from shoalrt_export.networks import Network, NetworkConfig, build
 
 EDGE = Bundle.open("edge")
 
@@ -31,6 +38,42 @@ def test_the_rewrites_before_rounding_change_nothing(tmp_path, monkeypatch):
     ir.save(model, tmp_path / "prepared.onnx")
     found = CpuSession(tmp_path / "prepared.onnx")(picture)
     assert relative_error(found, CpuSession(original)(picture)) < 1e-4
+
+
+class Stem(Network):
+    """One of the two ways in which `edge` reads a picture, and a wide layer after it."""
+
+    outputs = ("mask",)
+
+    def __init__(self, patches):
+        super().__init__(NetworkConfig(96, 64))
+        edge = build("edge", patches=patches)
+        self.normalise = edge.normalise
+        first = next(m for m in edge.encoder.modules() if isinstance(m, nn.Conv2d))
+        self.layers = nn.Sequential(first, nn.ReLU6(), nn.Conv2d(first.out_channels, 32, 1))
+
+    def forward(self, image):
+        return {"mask": self.layers(self.normalise(image))}
+
+
+@pytest.mark.parametrize(("patches", "in_fp32"), [(False, 1), (True, 0)])
+def test_either_stem_reads_the_picture_right_up_to_its_borders(tmp_path, patches, in_fp32):
+    torch.manual_seed(0)
+    network, picture = Stem(patches), np.random.default_rng(0).integers(256, size=(64, 96, 3))
+    picture = picture.astype(np.uint8)
+    ir.save(to_onnx(trace(network, ["mask"], "fp32"), ["mask"], {}, fused=False), tmp_path / "a")
+    ir.save(model := quantise(tmp_path / "a", [picture]), tmp_path / "b")
+    assert sum(node.op_type == "Conv" for node in model.graph) == in_fp32
+    expected, found = (CpuSession(tmp_path / name)(picture)["mask"] for name in "ab")
+    assert found == pytest.approx(expected, abs=0.02 * float(np.ptp(expected)))
+
+
+@given(st.integers(0, 999))
+def test_a_rounded_patch_kernel_answers_to_plain_water_as_before(seed):
+    kernel = np.random.default_rng(seed).uniform(-63, 63, (4, 12, 7, 2))
+    errors = integer._diffused(kernel) - kernel
+    assert np.abs(errors).max() <= 1
+    assert np.abs(errors.reshape(4, 4, 3, -1).sum((1, 3))).max() <= 0.5 + 1e-9
 
 
 def test_no_pair_of_products_can_overflow_on_a_cpu_without_vnni():

@@ -64,4 +64,5 @@ def test_axial_pool_by_hand():
 @pytest.mark.parametrize("shape", [(14, 8), (16, 9), (7, 4), (3, 2), (1, 1), (14, 9)])
 def test_adaptive_average_is_pytorchs(shape):
     x = torch.randn(2, 3, *shape)
-    torch.testing.assert_close(adaptive_average(x, 7, 4), F.adaptive_avg_pool2d(x, (7, 4)))
+    found = adaptive_average(x.movedim(1, -1), 7, 4).movedim(-1, 1)
+    torch.testing.assert_close(found, F.adaptive_avg_pool2d(x, (7, 4)))

@@ -1,9 +1,15 @@
 import numpy as np
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from shoalrt_export.data.composites import mosaic, pasted
+from shoalrt_export.data.formats import read_dataset
 from shoalrt_export.data.sample import IGNORE, Example
+from shoalrt_export.networks import NetworkConfig
+from shoalrt_export.settings import recipe_with
+from shoalrt_export.training.batches import Batches, Span
+from shoalrt_export.training.recipe import RECIPES
 
 
 def square(size, x, y, level=200, reach=3):
@@ -53,3 +59,15 @@ def test_a_pasted_fish_hides_only_what_lies_behind_it():
     assert whole.points.tolist() == [[20, 20], [100, 40]]
     assert np.array_equal(whole.mask, front.mask + clear.mask)
     assert whole.image[[22, 40], [22, 100], 0].tolist() == [90, 200]
+
+
+def test_a_wider_input_sees_the_same_simulated_scenes_larger(labelled):
+    samples = read_dataset([labelled]).samples[:1]
+    recipe = recipe_with(RECIPES["edge"], {"simulated": 1, "composites": 0})
+    counts = []
+    for size in ((640, 384), (1280, 768)):
+        batches = Batches(samples, NetworkConfig(*size), recipe, 1)
+        batch = batches[Span(range(6), size)]
+        assert batch.image.shape[2:0:-1] == size
+        counts.append(float(batch.density.sum()))
+    assert counts[0] > 30 and counts[1] == pytest.approx(counts[0], rel=0.3)  # and not four times

@@ -11,10 +11,12 @@ from typing import Any, NamedTuple
 import numpy as np
 import onnx_ir as ir
 
+from shoalrt.arrays import Array
 from shoalrt_export.int8.calibration import Seen
 from shoalrt_export.int8.editing import (
     Editor,
     by_row,
+    constant,
     is_conv,
     is_depthwise,
     only_user,
@@ -60,14 +62,31 @@ def _is_wide_conv(node: ir.Node) -> bool:
     return is_conv(node) and shape(node.outputs[0])[1] > LANES
 
 
+def _diffused(kernel: Array) -> Array:
+    """Rounds a kernel over groups of RGB pixels, carrying each error to its colour's next weight.
+
+    Their sum then holds, so that an edge detector stays blind to the colour of the water.
+    """
+    by_colour = kernel.transpose(0, 2, 3, 1).reshape(len(kernel), -1, 3)
+    rounded = np.diff(by_colour.cumsum(1, np.float64).round(), axis=1, prepend=0)
+    rounded = rounded.clip(-DENSE_LEVELS, DENSE_LEVELS)
+    return rounded.reshape(len(kernel), *kernel.shape[2:], -1).transpose(0, 3, 1, 2)
+
+
 class Lowering:
     def __init__(self, seen: Mapping[ir.Value, Seen]) -> None:
         self._seen = seen
         self._bytes: dict[ir.Value, Bytes] = {}
         self._from_float: set[ir.Value] = set()
+        self._pixels: ir.Value | None = None
 
     def run(self, model: ir.Model) -> None:
         model.opset_imports[CONTRIB] = 1
+        for node in model.graph:
+            if node.op_type == "DequantizeLinear":  # the picture's own bytes
+                step, zero = (constant(x)[()] for x in node.inputs[1:])
+                self._pixels = node.outputs[0]
+                self._bytes[self._pixels] = Bytes(source(node), step, zero)
         # The first, narrow layers amplify faint edges, which 8 bits would lose.
         for node in dropwhile(lambda n: not _is_wide_conv(n), list(model.graph)):
             if node.outputs[0] in self._seen and node.outputs[0] not in self._bytes:
@@ -118,7 +137,7 @@ class Lowering:
 
     def _target(self, output: ir.Value) -> tuple[ir.Value, Grid]:
         """The value that an operator's bytes will stand for. Their range does a ReLU for free."""
-        if relu := only_user(output, "Relu"):
+        if relu := only_user(output, "Relu", "Clip"):
             return relu.outputs[0], self._grid(relu.outputs[0])
         if only_user(output, "HardSwish"):
             return output, Grid.from_minus_three(self._range(output)[1])
@@ -167,7 +186,8 @@ class Lowering:
         # The floor keeps the bias of an almost dead channel within 32 bits.
         floor = (np.abs(bias) + 1e-3) / given.step / 2**24
         steps = np.maximum(np.abs(kernel).max((1, 2, 3)) / levels, floor).astype(np.float32)
-        rounded = (kernel / by_row(steps)).round()
+        rounded = kernel / by_row(steps)
+        rounded = _diffused(rounded) if source(node) is self._pixels else rounded.round()
         # The bias takes back what rounding adds to the mean.
         means = self._seen[source(node)].mean.mean(0).reshape(-1, kernel.shape[1])
         bias = bias + ((kernel - rounded * by_row(steps)).sum((2, 3)) * means).sum(1)

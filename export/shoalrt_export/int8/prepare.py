@@ -4,6 +4,7 @@ import numpy as np
 import onnx_ir as ir
 from onnx_ir.passes.common import RemoveUnusedNodesPass
 
+from shoalrt.arrays import Array
 from shoalrt_export.int8.editing import (
     Editor,
     by_row,
@@ -25,7 +26,7 @@ MEDIAN_FROM, MEDIAN_SAMPLES = 200, 128
 
 
 def prepare(model: ir.Model) -> None:
-    for rewrite in (_fold_batch_norm, _read_interleaved, _name_pooling, _thin_median, _widen):
+    for rewrite in (_fold_batch_norm, _read_pixels, _name_pooling, _thin_median, _widen):
         for node in list(model.graph):
             rewrite(node)
         RemoveUnusedNodesPass()(model)
@@ -40,8 +41,8 @@ def _fold_batch_norm(conv: ir.Node) -> None:
         norm.outputs[0].replace_all_uses_with(conv.outputs[0])
 
 
-def _read_interleaved(conv: ir.Node) -> None:
-    """The first convolution takes each row of RGB triples as it lies, as one wide channel."""
+def _read_pixels(conv: ir.Node) -> None:
+    """The first convolution takes the picture as it lies in memory."""
     if not is_conv(conv) or shape(source(conv))[1] != 3:
         return
     steps = [source(conv).producer()]  # `Normalise`, backwards
@@ -51,15 +52,41 @@ def _read_interleaved(conv: ir.Node) -> None:
         return
     add, mul, _, cast = filter(None, steps)
     shift, scale = constant(add.inputs[1]), constant(mul.inputs[1])
-    (kernel, bias), (*_, height, width), edit = weights(conv), shape(source(conv)), Editor(conv)
-    rows = edit.op("Reshape", cast.outputs[0], np.array([1, 1, height, 3 * width]))
-    conv.replace_input_with(0, edit.op("Add", rows, np.tile((shift / scale).ravel(), width)))
-    kernel = (kernel * scale).transpose(0, 2, 3, 1)
-    set_weights(conv, kernel.reshape(len(kernel), 1, kernel.shape[1], -1), bias)
+    kernel, bias = weights(conv)
+    zeros = -(shift / scale).ravel()
+    if np.ptp(zeros) == 0:
+        kernel = _in_groups(conv, source(cast), np.uint8(zeros[0].round()), kernel * scale)
+    else:
+        kernel = _in_rows(conv, cast.outputs[0], zeros, kernel * scale)
+    set_weights(conv, kernel, bias)
     conv.attributes.pop("kernel_shape", None)
+
+
+def _in_groups(conv: ir.Node, image: ir.Value, zero: np.uint8, kernel: Array) -> Array:
+    """Reads the bytes themselves, with a stride's pixels as the channels of one. Twice as fast."""
+    (*_, height, width), edit = shape(source(conv)), Editor(conv)
+    stride, pad = (conv.attributes[name].as_ints()[0] for name in ("strides", "pads"))
+    groups = edit.op("Reshape", image, np.array([1, height, width // stride, 3 * stride]))
+    read = edit.op(
+        "DequantizeLinear", edit.op("Transpose", groups, perm=[0, 3, 1, 2]), np.float32(1), zero
+    )
+    read.shape, read.dtype = ir.Shape([1, 3 * stride, height, width // stride]), ir.DataType.FLOAT
+    conv.replace_input_with(0, read)
+    conv.attributes["strides"] = ir.AttrInt64s("strides", [stride, 1])
+    conv.attributes["pads"] = ir.AttrInt64s("pads", [pad, 1, pad, 0])
+    kernel = np.pad(kernel, [(0, 0)] * 3 + [(stride - pad, 0)]).transpose(0, 2, 3, 1)
+    return kernel.reshape(*kernel.shape[:2], 2, -1).transpose(0, 3, 1, 2)
+
+
+def _in_rows(conv: ir.Node, image: ir.Value, zeros: Array, kernel: Array) -> Array:
+    """Reads each row of RGB triples as one wide channel, in FP32."""
+    (*_, height, width), edit = shape(source(conv)), Editor(conv)
+    rows = edit.op("Reshape", image, np.array([1, 1, height, 3 * width]))
+    conv.replace_input_with(0, edit.op("Add", rows, np.tile(-zeros, width)))
     for name in ("strides", "pads"):  # both alternate between rows and columns
         stretched = np.reshape(conv.attributes[name].as_ints(), (-1, 2)) * [1, 3]
         conv.attributes[name] = ir.AttrInt64s(name, stretched.ravel().tolist())
+    return kernel.transpose(0, 2, 3, 1).reshape(len(kernel), 1, kernel.shape[2], -1)
 
 
 def _name_pooling(node: ir.Node) -> None:

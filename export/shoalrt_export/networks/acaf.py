@@ -37,7 +37,7 @@ def with_position(x: Tensor) -> Tensor:
 
     rows = waves(height)[:, :, None].expand(-1, -1, width)
     columns = waves(width)[:, None, :].expand(-1, height, -1)
-    return x + torch.cat([rows, columns])
+    return x + torch.cat([rows, columns])[None]
 
 
 class AgentBias(nn.Module):

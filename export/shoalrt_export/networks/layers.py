@@ -1,5 +1,7 @@
 """Small layers that several networks use."""
 
+from collections.abc import Sequence
+
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
@@ -61,14 +63,18 @@ class SqueezeExcite(nn.Module):
 
 
 class Normalise(nn.Module):
-    """[B, H, W, 3] uint8 RGB to [B, 3, H, W] with ImageNet's statistics, in the network's type."""
+    """[B, H, W, 3] uint8 RGB to [B, 3, H, W] in the network's type, by default as for ImageNet."""
 
     scale: Tensor
     shift: Tensor
 
-    def __init__(self) -> None:
+    def __init__(
+        self,
+        means: Sequence[float] = (0.485, 0.456, 0.406),
+        deviations: Sequence[float] = (0.229, 0.224, 0.225),
+    ) -> None:
         super().__init__()
-        mean, deviation = torch.tensor([[0.485, 0.456, 0.406], [0.229, 0.224, 0.225]])
+        mean, deviation = torch.tensor([means, deviations])
         self.register_buffer("scale", (1 / 255 / deviation).view(3, 1, 1), persistent=False)
         self.register_buffer("shift", (-mean / deviation).view(3, 1, 1), persistent=False)
 

@@ -5,11 +5,10 @@ from torch import Tensor
 
 
 def adaptive_average(x: Tensor, height: int, width: int) -> Tensor:
-    """Equal to `adaptive_avg_pool2d`, which exports badly unless the sizes divide."""
-    rows, columns = x.shape[-2:]
-    if rows % height == 0 and columns % width == 0:
-        return torch.nn.functional.avg_pool2d(x, (rows // height, columns // width))
-    return _bins(rows, height, x) @ (x @ _bins(columns, width, x).T)
+    """`adaptive_avg_pool2d`, which exports badly, for [B, H, W, C]."""
+    rows, columns = x.shape[1:3]
+    bands = (_bins(rows, height, x) @ x.flatten(2)).unflatten(2, (columns, -1))
+    return _bins(columns, width, x) @ bands
 
 
 def _bins(length: int, bins: int, like: Tensor) -> Tensor:

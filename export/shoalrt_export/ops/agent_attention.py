@@ -1,5 +1,6 @@
 """The attention of ACAF."""
 
+import torch
 from torch import Tensor
 from torch.nn import functional as F
 
@@ -17,17 +18,25 @@ def agent_attention(
     key_bias, query_bias: [heads, grid^2, T, T] tables, stretched bilinearly (half-pixel centres)
     over the key and the query map to give B1 and B2. Returns [B, C, H, W].
     """
-    batch, channels = query.shape[:2]
-    heads = key_bias.shape[0]
+    (batch, channels), (heads, count) = query.shape[:2], key_bias.shape[:2]
+    # Parting the heads copies each map. Small ones share a product instead, with zeros between.
+    together = heads if heads * count <= channels else 1
+    groups, size = heads // together, channels // heads
+    own = torch.eye(together, dtype=query.dtype, device=query.device)
+    own = own.repeat_interleave(count, 0).repeat_interleave(size, 1)
 
-    def by_head(x: Tensor) -> Tensor:  # [B, heads, head size, positions]
-        return x.reshape(batch, heads, channels // heads, -1)
+    def grouped(x: Tensor) -> Tensor:  # [B, groups, positions, a group's channels]
+        return x.reshape(batch, -1, groups, together * size).transpose(1, 2)
 
-    def stretched(table: Tensor, over: Tensor) -> Tensor:  # [heads, agents, positions]
-        return F.interpolate(table, over.shape[2:], mode="bilinear").flatten(2)
+    def stretched(table: Tensor, over: Tensor) -> Tensor:  # [groups, a group's agents, positions]
+        spread = F.interpolate(table, over.shape[1:3], mode="bilinear")
+        return spread.reshape(groups, together * count, -1)
 
-    agents = by_head(adaptive_average(query, grid, grid)) * (channels // heads) ** -0.5
-    gather = (agents.mT @ by_head(key) + stretched(key_bias, key)).softmax(-1)
-    summary = gather @ by_head(value).mT
-    spread = (by_head(query).mT @ agents + stretched(query_bias, query).mT).softmax(-1)
-    return (spread @ summary).mT.reshape(query.shape)
+    query, key, value = (x.permute(0, 2, 3, 1) for x in (query, key, value))
+    agents = grouped(adaptive_average(query, grid, grid)).repeat(1, 1, together, 1)
+    agents = agents * (own * size**-0.5)
+    gather = (agents @ grouped(key).mT + stretched(key_bias, key)).softmax(-1)
+    scores = grouped(query) @ agents.mT + stretched(query_bias, query).mT
+    spread = scores.unflatten(-1, (together, count)).softmax(-1).flatten(-2)
+    attended = spread @ (gather @ grouped(value) * own)
+    return attended.transpose(1, 2).reshape(query.shape).permute(0, 3, 1, 2)

@@ -24,6 +24,8 @@ PASTED = 0.35
 """The share of composites that are fish pasted over another example. The rest are mosaics."""
 IN_PENS, IN_REAL_PICTURES = 0.24, 0.28
 """The shares of simulated schools that are walls of silver, and added to a labelled picture."""
+SIMULATED_WIDTH = 640
+"""The simulator's lengths are for a frame this wide. A wider input sees the same scenes larger."""
 
 
 class Batch(NamedTuple):
@@ -120,17 +122,21 @@ class Batches(torch.utils.data.Dataset[Batch]):
 
     def _simulated(self, size: Size, rng: np.random.Generator) -> Example:
         drawn, silver, cut_out = self._body_kinds
+        shrink = min(SIMULATED_WIDTH / self._size[0], 1)
+        canvas = round(size[0] * shrink), round(size[1] * shrink)
         if (kind := rng.random()) < IN_PENS:
-            scene = simulate(silver if rng.random() < 0.8 else cut_out, *size, rng, look=PEN)
+            scene = simulate(silver if rng.random() < 0.8 else cut_out, *canvas, rng, look=PEN)
         elif kind < IN_PENS + IN_REAL_PICTURES:
             real = self._real(int(rng.integers(len(self._samples))), size, rng)
-            scene = add_school(real, cut_out, rng)
+            scene = add_school(real.resized(*canvas), cut_out, rng)
         else:
             scenery = None
             if self._fishless and rng.random() < 0.35:
-                scenery = self._real(rng.choice(self._fishless), size, rng).image.astype(np.float32)
+                empty = self._real(rng.choice(self._fishless), size, rng)
+                scenery = empty.resized(*canvas).image.astype(np.float32)
             bodies = drawn if rng.random() < 0.6 else cut_out
-            scene = simulate(bodies, *size, rng, scenery, tries=2)
+            scene = simulate(bodies, *canvas, rng, scenery, tries=2)
+        scene = scene.resized(*size)
         # A simulated fish is of no species, so with several it can teach only the count.
         return scene if self._species == 1 else replace(scene, mask=None)
 

@@ -15,14 +15,14 @@ from shoalrt_export.data.sample import Sample
 from shoalrt_export.data.splits import Split, split, without
 from shoalrt_export.evaluation.table import table
 from shoalrt_export.networks import ARCHITECTURES, NetworkConfig
-from shoalrt_export.networks.edge import EXPANDED, Edge, EdgeConfig
+from shoalrt_export.networks.edge import Edge, EdgeConfig
 from shoalrt_export.settings import network_config, recipe_with
 from shoalrt_export.training.comparison import measure
 from shoalrt_export.training.pruning import prune
 from shoalrt_export.training.recipe import FINE_TUNING, RECIPES, Recipe
 from shoalrt_export.training.session import choose_device, train_in
 from shoalrt_export.training.start import Say, adapted, pretrained, untrained
-from shoalrt_export.training.trainer import Trainer
+from shoalrt_export.training.trainer import RESUME_FILE, Trainer
 
 
 class Plan:
@@ -85,9 +85,8 @@ class Plan:
         torch.manual_seed(self.recipe.seed)
         whole = config
         if isinstance(config, EdgeConfig):  # its weights are loaded at their own widths
-            whole = replace(
-                config, expanded=getattr(origin and origin.network.config, "expanded", EXPANDED)
-            )
+            had: Any = origin.network.config if origin else EdgeConfig()
+            whole = replace(config, expanded=had.expanded, gates=had.gates, patches=had.patches)
         if origin:
             self._start = adapted(origin, whole, say)
         elif random_start:
@@ -108,7 +107,10 @@ class Plan:
         """Returns the checkpoint's path."""
         start, teacher = copy.deepcopy((self._start, self._teacher))
         if isinstance(start.network, Edge) and start.network.config != self._config:
-            prune(start.network, self._config, samples)
+            if (folder / RESUME_FILE).exists():  # which holds the pruned weights
+                start = replace(start, network=untrained("edge", self._config).network)
+            else:
+                prune(start.network, self._config, samples)
         self._say(
             f"Training {start.network.architecture} on {self._device.type} with "
             f"{len(set(samples))} images, and {len(held_out)} for validation. "

@@ -1,11 +1,12 @@
 """Narrows `edge`'s backbone to the channels that matter most on a data set.
 
 The layers that read a dropped channel are refitted, by least squares, to infer it from the rest.
+A dropped gate is replaced by its mean.
 """
 
 from collections import defaultdict
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
@@ -17,6 +18,7 @@ from shoalrt_export.data.splits import evenly
 from shoalrt_export.networks import NetworkConfig
 from shoalrt_export.networks.edge import Edge, EdgeConfig, keep_channels
 from shoalrt_export.networks.norms import scale_and_shift
+from shoalrt_export.training.patches import fit_patches
 
 PICTURES, PLACES = 300, 120
 """How many pictures are studied, and how many places in each."""
@@ -40,13 +42,40 @@ class Spread(NamedTuple):
 
 @torch.no_grad()
 def prune(network: Edge, narrow: NetworkConfig, samples: Sequence[Sample]) -> None:
-    config, blocks = network.config, network.encoder.expanding_blocks()
+    config = network.config
     assert isinstance(config, EdgeConfig) and isinstance(narrow, EdgeConfig)
     if any(wanted > had for wanted, had in zip(narrow.expanded, config.expanded, strict=True)):
         widths = ",".join(map(str, config.expanded))
         raise InputError(f"expanded can only narrow a model, and this one has {widths}.")
-    seen = _inputs(network, blocks, samples)
-    for block, count in zip(blocks, narrow.expanded, strict=True):
+    if narrow.gates > config.gates:
+        raise InputError(f"gates can only be dropped, and this model has {config.gates}.")
+    if config.patches and not narrow.patches:
+        raise InputError(
+            "patches cannot be turned off, as this model has lost the layers it needs."
+        )
+    if narrow.gates < config.gates:
+        _drop_gates(network, narrow.gates, samples)
+    if narrow.expanded != config.expanded:
+        _drop_channels(network, narrow.expanded, samples)
+    if narrow.patches and not config.patches:
+        fit_patches(network, samples)
+    network.config = narrow
+
+
+def _drop_gates(network: Edge, count: int, samples: Sequence[Sample]) -> None:
+    dropped = network.encoder.early_gated_blocks(count)
+    seen = _inputs(network, [block.se.gate for block in dropped], samples)
+    for block in dropped:
+        mean = block.se.gate(torch.cat(seen[block.se.gate])).mean(0)
+        block.conv_pwl.weight *= mean[:, None, None]
+        block.se = nn.Identity()
+
+
+def _drop_channels(network: Edge, counts: Sequence[int], samples: Sequence[Sample]) -> None:
+    blocks = network.encoder.expanding_blocks()
+    readers = [x for b in blocks for x in (b.conv_pwl, getattr(b.se, "conv_reduce", None)) if x]
+    seen = _inputs(network, readers, samples)
+    for block, count in zip(blocks, counts, strict=True):
         spread = Spread.of(seen[block.conv_pwl], RIDGE)
         gain, _ = scale_and_shift(block.bn3)
         kept = _most_needed(gain[:, None] * block.conv_pwl.weight.flatten(1), spread, count)
@@ -54,13 +83,12 @@ def prune(network: Edge, narrow: NetworkConfig, samples: Sequence[Sample]) -> No
         if squeeze := getattr(block.se, "conv_reduce", None):
             squeeze.bias += _refit(squeeze, Spread.of(seen[squeeze], POOLED_RIDGE), kept)
         keep_channels(block, kept)
-    network.config = narrow
 
 
 def _inputs(
-    network: Edge, blocks: Sequence[Any], samples: Sequence[Sample]
+    network: Edge, readers: Sequence[nn.Module], samples: Sequence[Sample]
 ) -> dict[nn.Module, list[Tensor]]:
-    """[places, channels] from each picture, for each layer that reads a block's inner channels."""
+    """[places, channels] from each picture, for each of these layers of the backbone."""
     seen: dict[nn.Module, list[Tensor]] = defaultdict(list)
     generator = torch.Generator().manual_seed(0)
 
@@ -68,7 +96,6 @@ def _inputs(
         rows = given[0][0].flatten(1).T
         seen[layer].append(rows[torch.randperm(len(rows), generator=generator)[:PLACES]])
 
-    readers = (x for b in blocks for x in (b.conv_pwl, getattr(b.se, "conv_reduce", None)) if x)
     hooks = [layer.register_forward_pre_hook(note) for layer in readers]
     for sample in evenly(samples, PICTURES):
         picture = resize(sample.load().image, network.config.width, network.config.height)

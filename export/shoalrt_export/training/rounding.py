@@ -9,6 +9,8 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from shoalrt_export.networks import Network
+
 STEP = 1 / 16
 EXPANDED_PEAK, FILTERED_PEAK = 9, 16
 SHRINK, SHRINK_EVERY = 0.985, 4
@@ -19,12 +21,15 @@ ROUND_FROM = 0.63
 class Rounding:
     """Shrinks each channel that passes a peak, and rounds what depth-wise layers will amplify."""
 
-    def __init__(self, network: nn.Module) -> None:
+    def __init__(self, network: Network) -> None:
         self._steps, self._rounds = 0, False
         self._too_large: list[tuple[nn.BatchNorm2d, Tensor]] = []
         for block in network.modules():
             if isinstance(getattr(getattr(block, "bn2", None), "act", None), nn.Hardswish):
                 self._attach(block)
+        for stage in network.early_layers()[-1:]:
+            for block in stage.children():
+                block.register_forward_hook(lambda _, given, x: self._round_at_times(x))
 
     def _attach(self, block: Any) -> None:
         """`block` is one of timm's inverted residuals."""
@@ -46,6 +51,12 @@ class Rounding:
         self._too_large.clear()
         self._steps += 1
         self._rounds = progress >= ROUND_FROM
+
+    def _round_at_times(self, x: Tensor) -> None:
+        """The first maps' faint detail suffers most. Counts must agree with and without that."""
+        if self._steps % 2:
+            step = (x.data.amax() - x.data.amin()) / 255 + 1e-9
+            x.data.div_(step).round_().mul_(step)
 
     def _round(self, x: Tensor) -> None:
         """In place and unseen by autograd, so that gradients pass straight through."""
