@@ -127,8 +127,13 @@ MODEL_CASES = {
         axial_pool(64, (24, 40)),
         axial_pool(64, (12, 20)),
     ],
+    "precise": [
+        agent_attention(4, 16, (64, 112), grid=4),
+        gems_pool(128, (32, 56)),
+        axial_pool(128, (32, 56)),
+    ],
 }
-"""Every shape that the networks use at their default input sizes, largest first."""
+"""Every shape that the networks use at their default or shipped input sizes, largest first."""
 
 SMALL_CASES = [
     gems_pool(3, (36, 40), batch=2),

@@ -35,7 +35,8 @@ def test_these_are_the_shapes_that_the_networks_use(architecture: str) -> None:
             return args[0].new_empty(kernel.output_shape(shapes))
 
     with torch.device("meta"):
-        network = build(architecture).eval()
+        size = {"width": 896, "height": 512} if architecture == "precise" else {}
+        network = build(architecture, **size).eval()
         image = torch.empty(1, network.config.height, network.config.width, 3, dtype=torch.uint8)
     with torch.no_grad(), Recorder():
         network(image)

@@ -40,7 +40,7 @@ def test_channels_that_others_repeat_are_dropped_at_no_cost(labelled):
 def test_train_narrows_a_model_and_resumes_it(labelled, tmp_path):
     narrow = [32] * 14
     settings = [f"--set={k}={v}" for k, v in SMALL.items()] + ["--set=simulated=0", "--from=edge"]
-    settings.append("--set=expanded=" + ",".join(map(str, narrow)))
+    settings += ["--set=gates=2", "--set=expanded=" + ",".join(map(str, narrow))]
     for epochs in (1, 2):
         invoke("train", labelled, "-o", tmp_path / "a", f"--epochs={epochs}", *settings)
     blocks = Checkpoint.load(tmp_path / "a").network.encoder.expanding_blocks()

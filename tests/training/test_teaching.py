@@ -125,9 +125,10 @@ def test_rounding_shrinks_only_the_channels_that_pass_the_peak():
     rounding, norm, seen = Rounding(network), network.encoder.stages[3][0].bn1, []
     norm.register_forward_hook(lambda *given: seen.append(given[2]))
     norm.bias.data[0] = 2 * EXPANDED_PEAK
-    for _ in range(2):
+    for step in range(2):
+        rounding.begin(0.9, step)
         network(torch.randint(255, (2, 64, 64, 3), dtype=torch.uint8))
-        rounding.step(0.9, 0.1)
+        rounding.shrink(0.1)
     assert norm.weight[0] < 1 and (norm.weight[1:] == 1).all() and not (seen[1] % STEP).any()
 
 

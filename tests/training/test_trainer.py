@@ -49,9 +49,13 @@ def invoke(*arguments, status=0):
     return result.output
 
 
-@pytest.mark.parametrize("optimiser", ["adamw", "muon"])
-def test_a_resumed_run_ends_exactly_as_an_unbroken_one(samples, tmp_path, optimiser):
-    settings = {"simulated": 0.25, "mixed_precision": False, "optimiser": optimiser}
+@pytest.mark.parametrize(
+    "changes",
+    [{"simulated": 0.25}, {"architecture": "edge", "optimiser": "muon", "borrowed": 0.8}],
+    ids=str,
+)
+def test_a_resumed_run_ends_exactly_as_an_unbroken_one(samples, tmp_path, changes):
+    settings = {"mixed_precision": False, **changes}
     *_, whole = trainer(samples, tmp_path / "whole", **settings).run()
     steps = trainer(samples, tmp_path / "broken", **settings).run()
     for _ in range(5):

@@ -84,9 +84,9 @@ class Lowering:
         model.opset_imports[CONTRIB] = 1
         for node in model.graph:
             if node.op_type == "DequantizeLinear":  # the picture's own bytes
-                step, zero = (constant(x)[()] for x in node.inputs[1:])
+                step, zero = (constant(x).item() for x in node.inputs[1:])
                 self._pixels = node.outputs[0]
-                self._bytes[self._pixels] = Bytes(source(node), step, zero)
+                self._bytes[self._pixels] = Bytes(source(node), np.float32(step), np.uint8(zero))
         # The first, narrow layers amplify faint edges, which 8 bits would lose.
         for node in dropwhile(lambda n: not _is_wide_conv(n), list(model.graph)):
             if node.outputs[0] in self._seen and node.outputs[0] not in self._bytes:

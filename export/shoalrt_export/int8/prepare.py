@@ -20,7 +20,7 @@ from shoalrt_export.int8.editing import (
 
 LANES = 16
 """ONNX Runtime's depth-wise kernels are four times as slow for other multiples of channels."""
-CHANNELWISE = {"Relu", "HardSwish", "HardSigmoid", "Mul", "GlobalAveragePool"}
+CHANNELWISE = {"Relu", "Clip", "HardSwish", "HardSigmoid", "Mul", "GlobalAveragePool"}
 MEDIAN_FROM, MEDIAN_SAMPLES = 200, 128
 """TopK is slow, so a median of so many values is taken from about so many, evenly spread."""
 
@@ -141,11 +141,10 @@ def channel_group(start: ir.Value) -> list[ir.Value]:
             return []
         for node in (maker, *value.consumers()):
             if node.op_type in CHANNELWISE or is_depthwise(node):
-                linked = (
-                    [source(node), *node.outputs]
-                    if is_conv(node)
-                    else [*node.inputs, *node.outputs]
-                )
+                linked = [
+                    *(node.inputs if node.op_type == "Mul" else [source(node)]),
+                    *node.outputs,
+                ]
                 values += [v for v in dict.fromkeys(linked) if v is not None and v not in values]
             elif not is_conv(node) or node.attributes.get_int("group", 1) > 1:
                 return []

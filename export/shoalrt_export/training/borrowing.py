@@ -16,7 +16,7 @@ class Borrowing:
         """Each example borrows a share from 0 to `most`, the same in every layer."""
         self._most, self._seed = most, seed
         self.steps = 0
-        """Set before each batch, so that a resumed run draws the same shares."""
+        """Which, with the seed, decides the shares."""
         for layer in network.modules():
             if most and (reader := _reader_of_pooled(layer)):
                 reader.register_forward_pre_hook(lambda _, given: self._blend(given[0]))

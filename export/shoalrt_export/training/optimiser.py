@@ -10,6 +10,7 @@ from torch import Tensor
 
 from shoalrt.errors import ShoalError
 from shoalrt_export.networks import Network
+from shoalrt_export.training.borrowing import Borrowing
 from shoalrt_export.training.recipe import Recipe
 from shoalrt_export.training.rounding import Rounding
 
@@ -37,6 +38,7 @@ class Optimiser:
         self._skipped = 0
         self.averaged = copy.deepcopy(network).eval().requires_grad_(False)
         self._rounding = Rounding(network) if recipe.rounding else None
+        self._borrowing = Borrowing(network, recipe.borrowed, recipe.seed)
         self._trained = {n: p for n, p in network.named_parameters() if p.requires_grad}
         self._views = {
             name: _matrix(weight.detach())
@@ -54,6 +56,12 @@ class Optimiser:
         self._pairs = list(
             zip(self.averaged.learnt_state().values(), network.learnt_state().values(), strict=True)
         )
+
+    def begin(self, progress: float, steps_done: int) -> None:
+        """Before a batch's forward pass, so that a resumed run disturbs it in the same way."""
+        self._borrowing.steps = steps_done
+        if self._rounding:
+            self._rounding.begin(progress, steps_done)
 
     def step(self, loss: Tensor, progress: float, steps_done: int) -> None:
         recipe = self._recipe
@@ -75,7 +83,7 @@ class Optimiser:
                 group["lr"] = group["peak"] * factor
             method.step()
         if self._rounding:
-            self._rounding.step(progress, factor)
+            self._rounding.shrink(factor)
         decay = min(recipe.average, steps_done / (steps_done + 10))  # forgets the start quickly
         for average, current in self._pairs:
             if average.is_floating_point():

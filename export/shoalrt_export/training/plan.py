@@ -107,10 +107,10 @@ class Plan:
         """Returns the checkpoint's path."""
         start, teacher = copy.deepcopy((self._start, self._teacher))
         if isinstance(start.network, Edge) and start.network.config != self._config:
-            if (folder / RESUME_FILE).exists():  # which holds the pruned weights
-                start = replace(start, network=untrained("edge", self._config).network)
-            else:
+            if not any((folder / name).exists() for name in (RESUME_FILE, MODEL_FILE)):
                 prune(start.network, self._config, samples)
+            else:  # the trainer will load the folder's weights, or refuse it
+                start.network = untrained("edge", self._config).network
         self._say(
             f"Training {start.network.architecture} on {self._device.type} with "
             f"{len(set(samples))} images, and {len(held_out)} for validation. "
@@ -133,9 +133,8 @@ class Plan:
     def result(self, folder: Path) -> Checkpoint:
         """The model that `train` left in a folder."""
         trained = Checkpoint.load_learnt(folder / MODEL_FILE)
-        trained.network.load_state_dict(
-            self._start.network.state_dict() | trained.network.learnt_state()
-        )
+        if trained.network.frozen_encoder:
+            trained.network.encoder = self._start.network.encoder
         return trained
 
 

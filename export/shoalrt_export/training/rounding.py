@@ -1,7 +1,8 @@
-"""Readies MobileNet's hard-swish layers for 8 bits while it trains.
+"""Readies MobileNet for 8 bits while it trains.
 
-All the channels of a map share one 8-bit grid. As published, a few are fifty times as large as
-the rest, which then have almost no levels; and unlike ReLU's, they cannot be rescaled afterwards.
+All the channels of a map share one 8-bit grid. As published, a few hard-swish ones are fifty
+times as large as the rest, which then have almost no levels; and unlike ReLU's, they cannot
+be rescaled afterwards.
 """
 
 from typing import Any
@@ -42,15 +43,16 @@ class Rounding:
         if self._steps % SHRINK_EVERY == 0:
             self._too_large.append((norm, x.detach().amax((0, 2, 3)) > peak))
 
+    def begin(self, progress: float, steps_done: int) -> None:
+        self._steps, self._rounds = steps_done, progress >= ROUND_FROM
+
     @torch.no_grad()
-    def step(self, progress: float, rate_factor: float) -> None:
+    def shrink(self, rate_factor: float) -> None:
         """After the optimiser's step. The shrinking slows with its rate, so that it can keep up."""
         for norm, channels in self._too_large:
             for weight in (norm.weight, norm.bias):
                 weight[channels] *= SHRINK**rate_factor
         self._too_large.clear()
-        self._steps += 1
-        self._rounds = progress >= ROUND_FROM
 
     def _round_at_times(self, x: Tensor) -> None:
         """The first maps' faint detail suffers most. Counts must agree with and without that."""

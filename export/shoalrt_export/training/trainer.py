@@ -21,7 +21,6 @@ from shoalrt_export.data.sample import Sample
 from shoalrt_export.networks import Network
 from shoalrt_export.networks.base import DensityOutput
 from shoalrt_export.training.batches import Batch, Batches, Span, collate
-from shoalrt_export.training.borrowing import Borrowing
 from shoalrt_export.training.echoes import echoed
 from shoalrt_export.training.folding import freeze_batch_norm
 from shoalrt_export.training.hints import Hints
@@ -81,7 +80,6 @@ class Trainer:
         self._mixed = recipe.mixed_precision and _has_fast_bfloat16(device)
         self._network = _prepare(start, recipe, device)
         self._optimiser = Optimiser(self._network, recipe)
-        self._borrowing = Borrowing(self._network, recipe.borrowed, recipe.seed)
         if self._mixed:
             self._network.lower_frozen_precision()
         self._training = Training(
@@ -186,7 +184,7 @@ class Trainer:
         if self.progress.share >= self._freeze_at:  # a few whole frames give poor statistics
             freeze_batch_norm(self._network)
             self._freeze_at = math.inf
-        self._borrowing.steps = self.progress.steps
+        self._optimiser.begin(self.progress.share, self.progress.steps)
         progress, loss = self.progress, self._loss(self._network, batch)
         if not math.isfinite(value := loss.item()):  # batch statistics are spoilt by now
             raise ShoalError(DIVERGED)
