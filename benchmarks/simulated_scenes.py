@@ -17,7 +17,7 @@ from shoalrt_export.simulator.bodies import procedural_body
 from shoalrt_export.simulator.school import simulate
 
 SEED = [20270102, 9]
-"""Training draws only from streams whose second number is 0 to 4."""
+"""Training draws only from streams whose second number is 0 to 3."""
 SCENES = 100
 FISH = range(30, 215)
 """The range of the counting paper's own images."""

@@ -51,7 +51,7 @@ def invoke(*arguments, status=0):
 
 @pytest.mark.parametrize(
     "changes",
-    [{"simulated": 0.25}, {"architecture": "edge", "optimiser": "muon", "borrowed": 0.8}],
+    [{"simulated": 0.25}, {"architecture": "edge", "optimiser": "muon"}],
     ids=str,
 )
 def test_a_resumed_run_ends_exactly_as_an_unbroken_one(samples, tmp_path, changes):

@@ -76,6 +76,17 @@ def slight(example: Example, size: Size, rng: Generator) -> Example:
     return replace(example, image=_relit(example.image, np.ones(3), 0.5, rng))
 
 
+def smoothed(example: Example, rng: Generator) -> Example:
+    """Resampled and perhaps blurred, which leaves as little grain as a shrunken video frame has."""
+    size = example.image.shape[1], example.image.shape[0]
+    example = warp(example, np.diag(rng.uniform(1.01, 1.08, 2)), size, rng)
+    if rng.random() < 0.55:
+        return replace(
+            example, image=cv2.GaussianBlur(example.image, (0, 0), rng.uniform(0.5, 1.3))
+        )
+    return example
+
+
 def field(example: Example, size: Size, rng: Generator) -> Example:
     """What an ROV does to a picture: range, roll, colour cast, haze and blur."""
     whole = max(size[0] / example.image.shape[1], size[1] / example.image.shape[0])

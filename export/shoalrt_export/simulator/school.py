@@ -8,10 +8,11 @@ import cv2
 import numpy as np
 from numpy.random import Generator
 
-from shoalrt.arrays import Floats, Image, Mask
+from shoalrt.arrays import Floats, Mask
 from shoalrt.resize import resize
 from shoalrt_export.data.sample import Example
 from shoalrt_export.simulator.bodies import Body
+from shoalrt_export.simulator.camera import filmed
 from shoalrt_export.simulator.water import (
     add_far_school,
     add_foreground,
@@ -292,8 +293,7 @@ def simulate(
     glow = rng.uniform(0, 0.6) if packed else rng.uniform(-0.15, 0.35)
     picture += glow * (cv2.resize(scattered, (width, height)) - picture)
     add_foreground(picture, rng)
-    picture += rng.uniform(0, 3) * cv2.merge([rng.standard_normal(mask.shape, np.float32)] * 3)
-    return Example(_compressed(picture, rng), mask, points)
+    return Example(filmed(picture, rng), mask, points)
 
 
 def add_school(example: Example, bodies: Sequence[Body], rng: Generator) -> Example:
@@ -304,10 +304,4 @@ def add_school(example: Example, bodies: Sequence[Body], rng: Generator) -> Exam
     mask = None if example.mask is None else np.where(added, added, example.mask)
     if (points := example.points_outside(added)) is not None:
         points = np.concatenate([points, centres])
-    return Example(_compressed(picture, rng), mask, points)
-
-
-def _compressed(picture: Floats, rng: Generator) -> Image:
-    image = cv2.convertScaleAbs(cv2.max(picture, 0))
-    _, jpeg = cv2.imencode(".jpg", image, [cv2.IMWRITE_JPEG_QUALITY, int(rng.integers(60, 98))])
-    return np.asarray(cv2.imdecode(jpeg, cv2.IMREAD_COLOR))
+    return Example(filmed(picture, rng), mask, points)

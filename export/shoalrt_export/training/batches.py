@@ -8,12 +8,13 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from shoalrt_export.data.augment import AUGMENTATIONS, Size
+from shoalrt_export.data.augment import AUGMENTATIONS, Size, smoothed
 from shoalrt_export.data.composites import mosaic, pasted
 from shoalrt_export.data.density import density_map
 from shoalrt_export.data.sample import IGNORE, Example, Sample
 from shoalrt_export.networks import NetworkConfig
 from shoalrt_export.simulator.bodies import Body, cut_out_bodies, procedural_body
+from shoalrt_export.simulator.camera import filmed
 from shoalrt_export.simulator.school import PEN, add_school, simulate
 from shoalrt_export.training.recipe import Recipe
 
@@ -24,6 +25,11 @@ PASTED = 0.35
 """The share of composites that are fish pasted over another example. The rest are mosaics."""
 IN_PENS, IN_REAL_PICTURES = 0.24, 0.28
 """The shares of simulated schools that are walls of silver, and added to a labelled picture."""
+GRAINY = 0.35
+"""The share of real and of simulated examples alike that show fresh grain and compression.
+
+Only simulated scenes label every faint fish. If grain gave them away, it would raise the count.
+"""
 SIMULATED_WIDTH = 640
 """The simulator's lengths are for a frame this wide. A wider input sees the same scenes larger."""
 
@@ -118,7 +124,10 @@ class Batches(torch.utils.data.Dataset[Batch]):
 
     def _real(self, index: int, size: Size, rng: np.random.Generator) -> Example:
         augment = AUGMENTATIONS[self._recipe.augmentation]
-        return augment(self._load(self._samples[index]), size, rng)
+        example = augment(self._load(self._samples[index]), size, rng)
+        if self._recipe.simulated and rng.random() < GRAINY:
+            return replace(example, image=filmed(example.image.astype(np.float32), rng))
+        return example
 
     def _simulated(self, size: Size, rng: np.random.Generator) -> Example:
         drawn, silver, cut_out = self._body_kinds
@@ -136,7 +145,7 @@ class Batches(torch.utils.data.Dataset[Batch]):
                 scenery = empty.resized(*canvas).image.astype(np.float32)
             bodies = drawn if rng.random() < 0.6 else cut_out
             scene = simulate(bodies, *canvas, rng, scenery, tries=2)
-        scene = scene.resized(*size)
+        scene = (scene if rng.random() < GRAINY else smoothed(scene, rng)).resized(*size)
         # A simulated fish is of no species, so with several it can teach only the count.
         return scene if self._species == 1 else replace(scene, mask=None)
 

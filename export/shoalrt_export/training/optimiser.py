@@ -10,7 +10,6 @@ from torch import Tensor
 
 from shoalrt.errors import ShoalError
 from shoalrt_export.networks import Network
-from shoalrt_export.training.borrowing import Borrowing
 from shoalrt_export.training.recipe import Recipe
 from shoalrt_export.training.rounding import Rounding
 
@@ -38,7 +37,6 @@ class Optimiser:
         self._skipped = 0
         self.averaged = copy.deepcopy(network).eval().requires_grad_(False)
         self._rounding = Rounding(network) if recipe.rounding else None
-        self._borrowing = Borrowing(network, recipe.borrowed, recipe.seed)
         self._trained = {n: p for n, p in network.named_parameters() if p.requires_grad}
         self._views = {
             name: _matrix(weight.detach())
@@ -58,8 +56,7 @@ class Optimiser:
         )
 
     def begin(self, progress: float, steps_done: int) -> None:
-        """Before a batch's forward pass, so that a resumed run disturbs it in the same way."""
-        self._borrowing.steps = steps_done
+        """Before a batch's forward pass, so that a resumed run rounds on the same steps."""
         if self._rounding:
             self._rounding.begin(progress, steps_done)
 

@@ -27,7 +27,6 @@ class Recipe(BaseModel, frozen=True, extra="forbid", allow_inf_nan=False):
     freeze_early: bool = False
     freeze_norm: bool = False
     rounding: bool = False
-    borrowed: Share = 0
 
     dice: bool = False
     density_loss: Literal["mse", "poisson"] = "mse"
