@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import cv2
 import numpy as np
@@ -79,6 +79,8 @@ class Look:
     smear: Range = (0.02, 0.14)
     near: float = 0
     """The share of scenes in which a fish or two pass close to the camera."""
+    flashing: float = 0
+    """The share of scenes in which a few flanks catch the sun, and burn out whole."""
     packed: bool = False
     """Whether the fish swim level and fill the picture, in front of more, under a glow."""
 
@@ -139,6 +141,7 @@ PEN = Look(
     disorder=(0.04, 0.08, 0.15),
     smear=(0.01, 0.06),
     near=0.4,
+    flashing=0.5,
     packed=True,
 )
 """Silver bodies circling in a pen."""
@@ -191,11 +194,17 @@ def random_school(
                 smear=smear,
             )
         )
+    if look.flashing and rng.random() < look.flashing:
+        for index in rng.integers(len(school), size=rng.integers(1, 7)):
+            tone, sheen, glare, blur = rng.uniform((0.1, 0.8, 2, 1), (0.6, 2, 10, 4))
+            school[index] = replace(
+                school[index], tone=tone, sheen=sheen, glare=glare, defocus_px=blur, clarity=1
+            )
     return school
 
 
 def render(
-    school: Sequence[Fish], backdrop: Floats, cluttered: bool = False
+    school: Sequence[Fish], backdrop: Floats, least: float = MIN_CONTRAST
 ) -> tuple[Floats, Mask, Floats]:
     """Draw the fish in order over a backdrop. Returns the picture, its mask and its points."""
     picture = backdrop.copy()
@@ -203,7 +212,7 @@ def render(
     ambient = cv2.resize(backdrop[::4, ::4], (6, 4), interpolation=cv2.INTER_AREA)
     ambient = cv2.resize(ambient, (width, height))
     owner = np.zeros((height, width), np.int16)
-    seen, least = [], MIN_CONTRAST_IN_CLUTTER if cluttered else MIN_CONTRAST
+    seen = []
     for number, fish in enumerate(school, 1):
         if (placed := _place(fish, width, height)) is None:
             continue
@@ -270,10 +279,11 @@ def simulate(
     scenery: Floats | None = None,
     look: Look | None = None,
     tries: int = 1,
+    least: float = MIN_CONTRAST,
 ) -> Example:
     """A random labelled scene, one in eight of them empty. `scenery` is a picture with no fish.
 
-    It shows the largest of `tries` schools.
+    It shows the largest of `tries` schools, and labels fish of the `least` contrast or more.
     """
     backdrop = open_water(width, height, rng)
     if scenery is not None:
@@ -285,7 +295,8 @@ def simulate(
         if rng.random() < 0.7:
             backdrop = open_water(width, height, rng)  # they hide the net
         add_far_school(backdrop, rng.uniform(0, 0.08), rng)
-    picture, mask, points = render(school, backdrop.clip(0, 255), packed)
+    least = MIN_CONTRAST_IN_CLUTTER if packed else least
+    picture, mask, points = render(school, backdrop.clip(0, 255), least)
     # Above 0 this is the glow of light scattered forwards, and below it a camera's sharpening.
     scattered = cv2.GaussianBlur(
         resize(picture, width // 4, height // 4), (0, 0), rng.uniform(0.7, 3)
@@ -300,7 +311,9 @@ def add_school(example: Example, bodies: Sequence[Body], rng: Generator) -> Exam
     """A real picture with more fish in front of its own, and the labels of both."""
     height, width = example.image.shape[:2]
     school = random_school(bodies, width, height, rng, AMONG_ROCKS)
-    picture, added, centres = render(school, example.image.astype(np.float32), cluttered=True)
+    picture, added, centres = render(
+        school, example.image.astype(np.float32), MIN_CONTRAST_IN_CLUTTER
+    )
     mask = None if example.mask is None else np.where(added, added, example.mask)
     if (points := example.points_outside(added)) is not None:
         points = np.concatenate([points, centres])

@@ -25,6 +25,8 @@ PASTED = 0.35
 """The share of composites that are fish pasted over another example. The rest are mosaics."""
 IN_PENS, IN_REAL_PICTURES = 0.24, 0.28
 """The shares of simulated schools that are walls of silver, and added to a labelled picture."""
+PLAIN_CONTRAST = 6
+"""Taught fainter fish than this, a network counts smudges in turbid water that nobody would."""
 GRAINY = 0.35
 """The share of real and of simulated examples alike that show fresh grain and compression.
 
@@ -144,7 +146,7 @@ class Batches(torch.utils.data.Dataset[Batch]):
                 empty = self._real(rng.choice(self._fishless), size, rng)
                 scenery = empty.resized(*canvas).image.astype(np.float32)
             bodies = drawn if rng.random() < 0.6 else cut_out
-            scene = simulate(bodies, *canvas, rng, scenery, tries=2)
+            scene = simulate(bodies, *canvas, rng, scenery, tries=2, least=PLAIN_CONTRAST)
         scene = (scene if rng.random() < GRAINY else smoothed(scene, rng)).resized(*size)
         # A simulated fish is of no species, so with several it can teach only the count.
         return scene if self._species == 1 else replace(scene, mask=None)
