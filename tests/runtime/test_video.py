@@ -171,3 +171,16 @@ def test_written_video_keeps_its_colours_and_times(tmp_path, size):
     frames = list(VideoFile(tmp_path / "a.mp4").frames())
     assert [frame.time_s for frame in frames] == [0, 0.25, 4]
     assert frames[0].image[8, 8].tolist() == pytest.approx([20, 180, 60], abs=4)
+
+
+def test_a_title_that_is_not_utf_8_does_no_harm(tmp_path):
+    clip = tmp_path / "dive.mkv"
+    with av.open(numbered_clip(tmp_path / "plain.mkv")) as plain, av.open(clip, "w") as titled:
+        stream = titled.add_stream_from_template(plain.streams.video[0])
+        titled.metadata["title"] = stream.metadata["title"] = "Bod? 3"
+        titled.mux([packet for packet in plain.demux() if packet.size])
+    clip.write_bytes(clip.read_bytes().replace(b"Bod? 3", "Bodø 3".encode("latin-1")))
+    assert clip.read_bytes().count(b"Bod\xf8 3") == 2
+    video = VideoFile(clip)
+    assert [number_of(frame.image) for frame in video.frames()] == list(range(20))
+    assert not video.damage

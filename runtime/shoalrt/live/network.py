@@ -73,9 +73,7 @@ class NetworkReader:
         def open_as(source: Any, kind: str | None, options: dict[str, str]) -> Any:
             options = options | self._probe | DECODER_LIMIT
             timeout = (self._read_s if self._kind in LISTENING else HANDSHAKE_S, self._read_s)
-            return opened.enter_context(
-                av.open(source, "r", kind, options, timeout=timeout, metadata_errors="replace")
-            )
+            return opened.enter_context(av.open(source, "r", kind, options, timeout=timeout))
 
         target, options = self._address.target, OPTIONS[self._kind]
         if self._kind == "udp":

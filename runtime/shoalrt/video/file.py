@@ -40,10 +40,7 @@ class VideoFile:
         try:
             # Made absolute, or FFmpeg takes the start of `dive-12:30.mp4` for a protocol.
             self._container = open_video(
-                str(self.path.resolve()),
-                gpu=gpu,
-                options=DECODER_LIMIT | ONE_PICTURE,
-                metadata_errors="replace",
+                str(self.path.resolve()), gpu=gpu, options=DECODER_LIMIT | ONE_PICTURE
             )
         except av.FFmpegError as error:
             raise InputError(_unreadable(self.path, error)) from error

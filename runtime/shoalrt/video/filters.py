@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator
 from fractions import Fraction
 
 import av
+from av.filter import Graph
 
 DEINTERLACE = ("bwdif", "mode=send_frame")
 TONE_MAP = ("scale", "out_transfer=bt709:out_primaries=bt709:intent=relative_colorimetric")
@@ -15,7 +16,7 @@ def as_displayed(
     frames: Iterable[av.VideoFrame], *, deinterlace: bool = True
 ) -> Iterator[av.VideoFrame]:
     """One progressive, standard-range frame for each frame."""
-    graph: av.filter.Graph | None = None
+    graph: Graph | None = None
     current: tuple[object, ...] = ()
     for frame in frames:
         needs = {
@@ -30,8 +31,8 @@ def as_displayed(
     yield from _through(graph, None)
 
 
-def _graph(frame: av.VideoFrame, filters: list[tuple[str, str]]) -> av.filter.Graph:
-    graph = av.filter.Graph()
+def _graph(frame: av.VideoFrame, filters: list[tuple[str, str]]) -> Graph:
+    graph = Graph()
     source = graph.add(
         "buffer",
         video_size=f"{frame.width}x{frame.height}",
@@ -45,7 +46,7 @@ def _graph(frame: av.VideoFrame, filters: list[tuple[str, str]]) -> av.filter.Gr
     return graph
 
 
-def _through(graph: av.filter.Graph | None, frame: av.VideoFrame | None) -> Iterator[av.VideoFrame]:
+def _through(graph: Graph | None, frame: av.VideoFrame | None) -> Iterator[av.VideoFrame]:
     """What comes out after `frame` goes in. None flushes."""
     if graph is None:
         return

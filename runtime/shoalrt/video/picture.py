@@ -3,7 +3,6 @@
 import struct
 from collections import defaultdict
 from copy import copy
-from fractions import Fraction
 
 import av
 import cv2
@@ -22,7 +21,7 @@ LARGE_SHORT_SIDE = 1440
 class Converter:
     """Makes upright RGB with square pixels. The size can change from frame to frame."""
 
-    def __init__(self, pixel_aspect: Fraction | None, name: object) -> None:
+    def __init__(self, pixel_aspect: av.AVRational | None, name: object) -> None:
         self._pixel_aspect, self._name = pixel_aspect or 1, name
         self._reformatters: dict[Interpolation | None, VideoReformatter] = defaultdict(
             VideoReformatter

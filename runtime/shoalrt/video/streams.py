@@ -23,7 +23,7 @@ def video_stream(container: av.container.InputContainer, name: object) -> av.Vid
         codec = stream.codec_context
         if codec and not stream.disposition & cover and codec.name not in TEXT_CODECS:
             check_size(codec.width, codec.height, name)
-            codec.options = DECODER_LIMIT | (STRICT if codec.name in STRICT_CODECS else {})
+            codec.options = {**DECODER_LIMIT, **(STRICT if codec.name in STRICT_CODECS else {})}
             return stream
     raise InputError(f"{name}: holds no video that can be decoded.")
 
