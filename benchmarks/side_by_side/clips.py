@@ -23,7 +23,8 @@ def encoded(video: Path, copy: Path, codec: str, width: int, height: int, rate: 
     """Its first frames, and half as many at 4K."""
     with av.open(str(video.resolve())) as source, av.open(str(copy), "w") as output:
         stream = output.add_stream(codec, rate=30, options=ENCODERS[codec])
-        stream.width, stream.height, stream.bit_rate = width, height, int(rate)
+        encoder = stream.codec_context
+        encoder.width, encoder.height, encoder.bit_rate = width, height, int(rate)
         frames = islice(source.decode(video=0), FRAMES // (1 + (height > 1080)))
         for frame in frames:
             scaled = frame.reformat(width, height, "yuv420p")

@@ -13,9 +13,10 @@ def write_hevc(path, pix_fmt="yuv420p", **tags):
     options = {"preset": "ultrafast", "x265-params": "log-level=none:pools=none"}
     with av.open(str(path), "w") as container:
         stream = container.add_stream("libx265", rate=30, options=options)
-        stream.width, stream.height, stream.pix_fmt = 192, 160, pix_fmt
+        codec = stream.codec_context
+        codec.width, codec.height, codec.pix_fmt = 192, 160, pix_fmt
         for name, value in tags.items():
-            setattr(stream.codec_context, name, value)
+            setattr(codec, name, value)
         for _ in range(4):
             noise = rng.integers(0, 256, (160, 192, 3), np.uint8)
             container.mux(stream.encode(av.VideoFrame.from_ndarray(noise, format="rgb24")))

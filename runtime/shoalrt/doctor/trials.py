@@ -34,7 +34,7 @@ def decodes_hevc_on_gpu() -> bool:
     with tempfile.TemporaryDirectory(prefix="shoalrt-") as scratch:
         with av.open(path := Path(scratch, "trial.mp4"), "w") as container:
             stream = container.add_stream("hevc", rate=30, options={"preset": "ultrafast"})
-            stream.width, stream.height = width, height
+            stream.codec_context.width, stream.codec_context.height = width, height
             for frame.pts in range(TRIAL_FRAMES):
                 container.mux(stream.encode(frame))
             container.mux(stream.encode(None))

@@ -15,6 +15,8 @@ from av.codec.hwaccel import HWAccel
 from av.container import InputContainer
 from av.video.reformatter import ColorRange, VideoReformatter
 
+from shoalrt.video.streams import DECODER_LIMIT
+
 PLANAR = {"nv12": "yuv420p", "p010le": "yuv420p10le"}
 """The software decoder's layout, for each of NVDEC's."""
 FULL_RANGE = {"yuv420p": "yuvj420p"}
@@ -60,7 +62,7 @@ def _first_pictures(path: str, device: HWAccel | None, settings: dict[str, Any])
         codec = stream and stream.codec_context
         if not stream or not codec or codec.name != "hevc":
             return []
-        codec.options = dict(settings.get("options", {}))
+        codec.options = dict(DECODER_LIMIT)
         return [
             (
                 f.format.name,
