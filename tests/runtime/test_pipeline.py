@@ -4,6 +4,7 @@ import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
 
+import cv2
 import numpy as np
 import pytest
 
@@ -11,6 +12,9 @@ import shoalrt
 from shoalrt import Frame, Pipeline
 from shoalrt.bundle import SHIPPED
 from shoalrt.demo import demo_picture
+from shoalrt.resize import resize
+from shoalrt.video.file import VideoFile
+from shoalrt.video.timing import Sampler
 from tests.runtime.clips import number_of, numbered, numbered_clip
 from tests.waiting import workers_remain
 
@@ -32,6 +36,16 @@ def test_a_result_describes_the_frame(pipeline, school):
 def test_plain_water_has_no_fish(pipeline):
     result = pipeline(np.full((360, 640, 3), (20, 110, 150), np.uint8))
     assert result.count < 0.1 and not result.mask.any()
+
+
+@pytest.mark.parametrize("clip", ["salmon_cage_green.mp4", "coho_murky.mp4"])
+def test_grain_is_not_counted_as_faint_fish(pipeline, shared, clip):
+    rng, clean, grainy = np.random.default_rng(0), 0, 0
+    for frame in VideoFile(shared / "data/video" / clip).frames(Sampler(2)):
+        image = resize(frame.image, 640, 384)
+        clean += pipeline(image).count
+        grainy += pipeline(cv2.convertScaleAbs(image + rng.normal(0, 2, (384, 640, 1)))).count
+    assert grainy == pytest.approx(clean, rel=0.3) and clean > 20
 
 
 def test_channel_order_and_strides_do_not_matter(pipeline, school):
