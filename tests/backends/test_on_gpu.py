@@ -53,7 +53,7 @@ def test_many_threads_match_the_cpu(model, backend, request, capfd):
     bundle = Bundle.open(model) if model == "edge" else request.getfixturevalue(model)
     picture = demo_picture(bundle.manifest.width, bundle.manifest.height)
     pictures = [np.roll(picture, 17 * shift, axis=1) for shift in range(6)]
-    with open_or_skip(bundle, backend) as gpu, Pipeline(bundle.folder, backend="cpu") as cpu:
+    with open_or_skip(bundle, backend) as gpu, Pipeline(bundle.folder, backend="cpu-fp32") as cpu:
         with ThreadPoolExecutor(4) as pool:
             found = list(pool.map(gpu.sessions[0], pictures * 20))
         expected = list(map(cpu.sessions[0], pictures)) * 20

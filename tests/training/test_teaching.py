@@ -17,13 +17,13 @@ from shoalrt_export.data.formats import read_dataset
 from shoalrt_export.data.sample import Example, Sample
 from shoalrt_export.networks import Network, NetworkConfig, build
 from shoalrt_export.settings import recipe_with
-from shoalrt_export.training.batches import collate
+from shoalrt_export.training.batches import Lesson, collate
 from shoalrt_export.training.echoes import echoed
 from shoalrt_export.training.hints import Hints
 from shoalrt_export.training.losses import batch_loss
 from shoalrt_export.training.recipe import RECIPES
 from shoalrt_export.training.rounding import EXPANDED_PEAK, STEP, Rounding
-from shoalrt_export.training.teacher import Lesson, Teacher
+from shoalrt_export.training.teacher import LiveTeacher, Teacher
 from shoalrt_export.training.trainer import LESSONS, Trainer
 
 CPU = torch.device("cpu")
@@ -66,14 +66,26 @@ def test_a_teachers_maps_follow_any_crop(blob, degrees, zoom, mirror, seed):
     assert lesson.density.sum() == pytest.approx(example.mask.sum() / 400, rel=0.05)
 
 
+@pytest.mark.parametrize("own", [(320, 192), (448, 256), (256, 128)])
+def test_a_live_teachers_maps_fit_the_students_at_any_size_of_its_own(blob, own):
+    example, _ = blob
+    model = Checkpoint(Bright(NetworkConfig(*own)), Bright.outputs, None)
+    teacher = LiveTeacher(model, NetworkConfig(320, 192), CPU, mixed=False)
+    lesson = teacher.lesson(collate([example, example], 12))
+    taught, labelled = lesson.mask[1, 1].numpy() > 0.5, example.mask[2::4, 2::4] > 0
+    assert (taught & labelled).sum() > 0.85 * (taught | labelled).sum()
+    seen = example.mask.mean() * own[0] * own[1] / 400
+    assert lesson.density.shape == (2, 1, 24, 40)
+    assert lesson.density[1].sum() == pytest.approx(seen, rel=0.02)
+
+
 def test_a_teacher_fills_in_the_labels_that_a_picture_lacks():
     batch = collate([Example(np.zeros((32, 32, 3), np.uint8), None, None)], 12, [0])
     fish = torch.tensor([0.0, 1.0]).view(1, 2, 1, 1).expand(1, 2, 8, 8)
     lesson = Lesson(torch.tensor([0]), fish, torch.ones(1, 1, 4, 4), None)
     outputs = {"mask": torch.zeros(1, 1, 8, 8), "density": torch.full((1, 1, 4, 4), 0.1)}
-    batch_loss(
-        {k: v.requires_grad_() for k, v in outputs.items()}, batch, RECIPES["edge"], lesson
-    ).backward()
+    learning = {k: v.requires_grad_() for k, v in outputs.items()}
+    batch_loss(learning, batch._replace(lesson=lesson), RECIPES["edge"]).backward()
     assert all((output.grad < 0).all() for output in outputs.values())
 
 
@@ -103,20 +115,22 @@ def test_a_run_with_a_teacher_resumes_with_that_teacher_alone(labelled, tmp_path
     assert (student.training.taught_by, student.licences) == (teacher.training, teacher.licences)
 
 
-def test_echoes_encode_each_batch_once_and_mirror_all_of_it():
-    rng, encoded = np.random.default_rng(0), []
-    images = rng.integers(2, size=(30, 8, 16, 1), dtype=np.uint8).repeat(3, 3)
-    batches = [collate([Example(image, image[..., 0], None)], 12) for image in images]
+@pytest.mark.parametrize("encoded", [False, True])
+def test_echoes_mirror_all_of_a_batch_and_tint_only_what_is_not_encoded(encoded):
+    batches = []
+    for fish in np.random.default_rng(0).integers(2, size=(30, 8, 16), dtype=np.uint8):
+        batch = collate([Example(cv2.merge([fish * 200] * 3), fish, None)], 12)
+        maps = batch.mask[:, None]
+        lesson = Lesson(torch.tensor([0]), maps, None, maps)
+        batches.append(batch._replace(encoded=maps if encoded else None, lesson=lesson))
 
-    def encode(image):
-        encoded.append(image)
-        return image.permute(0, 3, 1, 2)
-
-    shown = list(echoed(batches, encode, 2, 0))
-    assert len(encoded) == 30 < len({batch.image.numpy().tobytes() for batch in shown}) < len(shown)
+    shown = list(echoed(batches, 2, 0))
+    assert 30 < len({batch.mask.numpy().tobytes() for batch in shown}) < len(shown)
+    assert all(batch.image.max() == 200 for batch in shown) == encoded
     for batch in shown:
-        assert torch.equal(batch.encoded[:, 0], batch.image[..., 0])
-        assert torch.equal(batch.mask, batch.image[..., 0])
+        assert torch.equal(batch.mask, (batch.image[..., 0] > 100).byte())
+        for maps in (batch.lesson.mask, batch.lesson.features, *[batch.encoded] * encoded):
+            assert torch.equal(maps[:, 0], batch.mask)
 
 
 def test_rounding_shrinks_only_the_channels_that_pass_the_peak():

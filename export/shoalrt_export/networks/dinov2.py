@@ -24,8 +24,6 @@ class Dinov2(nn.Module):
         )
         for skipped in (vit.cls_token, vit.pos_embed):
             nn.init.zeros_(skipped)
-        for block in vit.blocks:
-            block.attn.fused_attn = False  # twice as fast in bfloat16 on a CPU
         self.vit: Any = vit.requires_grad_(False)
 
     def forward(self, x: Tensor) -> Tensor:
@@ -39,6 +37,7 @@ class Dinov2(nn.Module):
         x = torch.cat([(vit.cls_token + vit.pos_embed[:, :1]).expand(len(x), -1, -1), patches], 1)
         taps = []
         for index, block in enumerate(vit.blocks):
+            block.attn.fused_attn = x.is_cuda  # half as fast in bfloat16 on a CPU
             x = block(x)
             if index in TAPS:
                 taps.append(vit.norm(x[:, 1:]))

@@ -36,6 +36,18 @@ SIMULATED_WIDTH = 640
 """The simulator's lengths are for a frame this wide. A wider input sees the same scenes larger."""
 
 
+class Lesson(NamedTuple):
+    """A teacher's maps for some examples of a batch, each if it has one."""
+
+    rows: Tensor
+    """[N] those examples."""
+    mask: Tensor | None
+    """[N, classes, H/4, W/4] probabilities, which are all 0 beyond the picture's edge."""
+    density: Tensor | None
+    features: Tensor | None
+    """[N, channels, H/16, W/16], 0 beyond the edge."""
+
+
 class Batch(NamedTuple):
     image: Tensor
     """[B, H, W, 3] uint8."""
@@ -51,9 +63,13 @@ class Batch(NamedTuple):
     """[B, 2, 3] where each lies in that sample: see `Example.placed`."""
     encoded: Tensor | None = None
     """What a frozen encoder made of `image`."""
+    lesson: Lesson | None = None
 
-    def to(self, device: torch.device | str, *, copy: bool = False) -> "Batch":
-        parts: list[Any] = [part if part is None else part.to(device, copy=copy) for part in self]
+    def to(self, device: torch.device) -> "Batch":
+        parts: list[Any] = [
+            part.to(device, non_blocking=True) if isinstance(part, Tensor) else part
+            for part in self
+        ]
         return Batch(*parts)
 
 

@@ -7,7 +7,6 @@ from torch.nn import functional as F
 from shoalrt_export.networks.base import Outputs, with_background
 from shoalrt_export.training.batches import Batch
 from shoalrt_export.training.recipe import Recipe
-from shoalrt_export.training.teacher import Lesson
 
 POISSON_WEIGHT = 0.2
 """Brings the density loss to about the size of the mask loss."""
@@ -17,11 +16,9 @@ EMPTY_WEIGHT = 2.0
 TEACHER_SHARE = 0.4
 
 
-def batch_loss(
-    outputs: Outputs, batch: Batch, recipe: Recipe, lesson: Lesson | None = None
-) -> Tensor:
+def batch_loss(outputs: Outputs, batch: Batch, recipe: Recipe) -> Tensor:
     """With a lesson, each target lies between the labels and the teacher, or is the teacher's."""
-    losses = []
+    losses, lesson = [], batch.lesson
     if (scores := outputs.get("mask")) is not None:
         truth = class_shares(batch.mask, scores)
         if lesson and lesson.mask is not None:

@@ -7,6 +7,7 @@ from typing import Any
 
 import torch
 from torch import Tensor
+from torch.optim.swa_utils import get_ema_multi_avg_fn
 
 from shoalrt.errors import ShoalError
 from shoalrt_export.networks import Network
@@ -51,8 +52,9 @@ class Optimiser:
         if self._views:
             muon = torch.optim.Muon(_groups(self._views, recipe), adjust_lr_fn="match_rms_adamw")
             self._methods.append(muon)
-        self._pairs = list(
-            zip(self.averaged.learnt_state().values(), network.learnt_state().values(), strict=True)
+        self._averages, self._currents = (
+            [value for value in each.learnt_state().values() if value.is_floating_point()]
+            for each in (self.averaged, network)
         )
 
     def begin(self, progress: float, steps_done: int) -> None:
@@ -82,9 +84,7 @@ class Optimiser:
         if self._rounding:
             self._rounding.shrink(factor)
         decay = min(recipe.average, steps_done / (steps_done + 10))  # forgets the start quickly
-        for average, current in self._pairs:
-            if average.is_floating_point():
-                average.lerp_(current, 1 - decay)
+        get_ema_multi_avg_fn(decay)(self._averages, self._currents, None)
 
     def state(self) -> dict[str, Tensor]:
         """All that `restore` needs besides the averaged weights."""

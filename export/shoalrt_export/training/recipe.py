@@ -37,6 +37,7 @@ class Recipe(BaseModel, frozen=True, extra="forbid", allow_inf_nan=False):
     simulated: Share = 0
     composites: Share = 0
     echoes: NonNegativeInt = 0
+    live_teacher: bool = False
 
     mixed_precision: bool = True
 

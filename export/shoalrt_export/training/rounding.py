@@ -51,7 +51,7 @@ class Rounding:
         """After the optimiser's step. The shrinking slows with its rate, so that it can keep up."""
         for norm, channels in self._too_large:
             for weight in (norm.weight, norm.bias):
-                weight[channels] *= SHRINK**rate_factor
+                weight.mul_(torch.where(channels, SHRINK**rate_factor, 1))
         self._too_large.clear()
 
     def _round_at_times(self, x: Tensor) -> None:

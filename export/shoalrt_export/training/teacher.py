@@ -1,9 +1,8 @@
-"""What a teacher makes of each training picture: worked out once, then cut to fit every crop."""
+"""What a teacher makes of the training examples."""
 
 import shutil
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -14,26 +13,52 @@ from shoalrt.cli.progress import progress_bar
 from shoalrt.resize import resize
 from shoalrt_export.checkpoint import Checkpoint
 from shoalrt_export.data.sample import Sample
-from shoalrt_export.networks.base import DENSITY_STRIDE, MASK_STRIDE, with_background
-from shoalrt_export.training.batches import Batch
+from shoalrt_export.networks.base import (
+    DENSITY_STRIDE,
+    MASK_STRIDE,
+    NetworkConfig,
+    with_background,
+)
+from shoalrt_export.training.batches import Batch, Lesson
 
 FEATURE_STRIDE = 16
+MAPS = "mask", "density", "features"
 
 
-class Lesson(NamedTuple):
-    """A teacher's maps for the examples of a batch that show a real picture, each if it has one."""
+class LiveTeacher:
+    """Looks at each example as the student sees it, enlarged as its own input is."""
 
-    rows: Tensor
-    """[N] those examples."""
-    mask: Tensor | None
-    """[N, classes, H/4, W/4] probabilities, which are all 0 beyond the picture's edge."""
-    density: Tensor | None
-    features: Tensor | None
-    """[N, channels, H/16, W/16], 0 beyond the edge."""
+    def __init__(
+        self, model: Checkpoint, student: NetworkConfig, device: torch.device, *, mixed: bool
+    ) -> None:
+        self._look, own = _looker(model, device, mixed), model.network.config
+        self._zoom = np.array([own.height / student.height, own.width / student.width])
+        self._step = own.size_step
+
+    def lesson(self, batch: Batch) -> Lesson:
+        size = np.array(batch.mask.shape[1:])
+        seen = np.ceil((size * self._zoom).round() / self._step).astype(int) * self._step
+        image = F.interpolate(batch.image.movedim(3, 1).float(), seen.tolist(), mode="bilinear")
+        maps = self._look(image.movedim(1, 3))
+
+        def fitted(found: Tensor, stride: int) -> Tensor:
+            cells, summed = (size // stride).tolist(), stride == DENSITY_STRIDE
+            return F.interpolate(found.float(), cells, mode="bilinear", antialias=summed)
+
+        mask, density, features = (maps.get(name) for name in MAPS)
+        return Lesson(
+            torch.arange(len(image), device=image.device),
+            None if mask is None else fitted(with_background(mask).softmax(1), MASK_STRIDE),
+            None if density is None else fitted(density, DENSITY_STRIDE) * (seen / size).prod(),
+            None if features is None else fitted(features, FEATURE_STRIDE),
+        )
 
 
 class Teacher:
-    """Keeps its maps in `folder`, so that memory stays small and a resumed run has them."""
+    """Looks at each picture once, and cuts its maps to fit every crop of it.
+
+    It keeps them in `folder`, so that memory stays small and a resumed run has them.
+    """
 
     def __init__(
         self,
@@ -69,7 +94,7 @@ class Teacher:
             inside = (grid.abs() <= 1).all(-1)[:, None]
             return inside * F.grid_sample(whole, grid, padding_mode="border", align_corners=False)
 
-        mask, density, features = (maps.get(name) for name in ("mask", "density", "features"))
+        mask, density, features = (maps.get(name) for name in MAPS)
         if mask is not None:
             mask = cut(with_background(mask).softmax(1), MASK_STRIDE)
         if density is not None:
@@ -82,22 +107,34 @@ class Teacher:
         )
 
 
-@torch.no_grad()
-def _study(
-    model: Checkpoint, samples: Sequence[Sample], folder: Path, device: torch.device, mixed: bool
-) -> None:
-    network, config = model.network.eval(), model.network.config
+def _looker(
+    model: Checkpoint, device: torch.device, mixed: bool
+) -> Callable[[Tensor], dict[str, Tensor]]:
+    """From a batch of pictures to those of `MAPS` that the model has."""
+    network = model.network.eval()
     network.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
     if mixed:
         network.lower_frozen_precision()
+
+    @torch.no_grad()
+    def look(image: Tensor) -> dict[str, Tensor]:
+        with torch.autocast(device.type, torch.bfloat16, mixed):
+            outputs, inner = network.decode(image.to(device))
+        maps: dict[str, Tensor] = {name: outputs[name] for name in model.outputs}
+        return maps | ({"features": inner[0]} if inner else {})
+
+    return look
+
+
+def _study(
+    model: Checkpoint, samples: Sequence[Sample], folder: Path, device: torch.device, mixed: bool
+) -> None:
+    look, config = _looker(model, device, mixed), model.network.config
     stored: dict[str, np.memmap] = {}
     with progress_bar("teacher", total=len(samples), unit="image") as bar:
         for place, sample in enumerate(samples):
             picture = resize(sample.load().image, config.width, config.height)
-            with torch.autocast(device.type, torch.bfloat16, mixed):
-                outputs, inner = network.decode(torch.from_numpy(picture)[None].to(device))
-            maps = {name: outputs[name] for name in model.outputs}
-            for name, found in (maps | ({"features": inner[0]} if inner else {})).items():
+            for name, found in look(torch.from_numpy(picture)[None]).items():
                 if name not in stored:
                     shape = len(samples), *found.shape[1:]
                     path = folder / f"{name}.npy"

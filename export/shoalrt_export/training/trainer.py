@@ -20,20 +20,20 @@ from shoalrt_export.checkpoint import EXTRA, MODEL_FILE, Checkpoint
 from shoalrt_export.data.sample import Sample
 from shoalrt_export.networks import Network
 from shoalrt_export.networks.base import DensityOutput
-from shoalrt_export.training.batches import Batch, Batches, Span, collate
+from shoalrt_export.training.batches import Batch, Span, collate
 from shoalrt_export.training.echoes import echoed
 from shoalrt_export.training.folding import freeze_batch_norm
 from shoalrt_export.training.hints import Hints
+from shoalrt_export.training.loading import loaded
 from shoalrt_export.training.losses import batch_loss
 from shoalrt_export.training.optimiser import DIVERGED, Optimiser
 from shoalrt_export.training.recipe import Recipe
-from shoalrt_export.training.teacher import Teacher
+from shoalrt_export.training.teacher import LiveTeacher, Teacher
 
 RESUME_FILE = "resume.safetensors"
 LESSONS = "lessons"
 HINT_WEIGHT = 1.5
 SAVE_EVERY_S = 60
-CUDA_LOADERS = 6
 MAY_CHANGE_ON_RESUME = {"epochs", "minutes", "patience", "mixed_precision"}
 
 
@@ -71,7 +71,7 @@ class Trainer:
         self._samples, self._recipe = samples, recipe
         # With no label for any head, as a teacher allows, every validation loss would be 0.
         self._validation = validation if _labelled(validation) & {*start.network.outputs} else []
-        self._repeats = 1 + recipe.echoes * start.network.frozen_encoder
+        self._repeats = 1 + recipe.echoes
         self._epoch = len(samples) * self._repeats
         """Examples, echoes included."""
         self._folder, self._device = folder, device
@@ -100,8 +100,11 @@ class Trainer:
             raise InputError(f"{folder}: already holds a trained model. Choose another folder.")
         elif teacher:
             self._save(model=False)  # which ties the teacher's maps in this folder to this run
-        self._teacher, self._hints = None, Hints()
-        if teacher and not self.finished():
+        self._teacher: Teacher | LiveTeacher | None = None
+        self._hints = Hints()
+        if teacher and recipe.live_teacher:
+            self._teacher = LiveTeacher(teacher, start.network.config, device, mixed=self._mixed)
+        elif teacher and not self.finished():
             self._teacher = Teacher(teacher, samples, folder / LESSONS, device, mixed=self._mixed)
 
     def run(self) -> Generator[Progress, None, None]:
@@ -112,14 +115,10 @@ class Trainer:
         progress, recipe = self.progress, self._recipe
         if self.finished():
             return
-        loaders = CUDA_LOADERS if self._device.type == "cuda" else 0
-        batches = Batches(self._samples, self._network.config, recipe, max(loaders, 1))
-        loader = torch.utils.data.DataLoader(
-            batches, None, sampler=self._spans(), num_workers=loaders
-        )
-        stream: Iterable[Batch] = loader
-        if self._network.frozen_encoder:
-            stream = echoed(loader, self._encode, recipe.echoes, recipe.seed)
+        fresh = loaded(self._samples, self._network.config, recipe, self._spans(), self._device)
+        stream: Iterable[Batch] = map(self._studied, fresh)
+        if recipe.echoes:
+            stream = echoed(stream, recipe.echoes, recipe.seed)
         saved_at = ticked_at = time.monotonic()
         for batch in stream:
             epoch = progress.examples // self._epoch
@@ -166,15 +165,17 @@ class Trainer:
             yield Span(range(place, place + count), size)
             place += count
 
-    def _encode(self, image: Tensor) -> Tensor:
-        return self._network.encode(image.to(self._device))
+    def _studied(self, batch: Batch) -> Batch:
+        """With what the networks that do not learn make of it."""
+        return batch._replace(
+            encoded=self._network.encode(batch.image) if self._network.frozen_encoder else None,
+            lesson=self._teacher.lesson(batch) if self._teacher else None,
+        )
 
     def _loss(self, network: Network, batch: Batch) -> Tensor:
-        batch = batch.to(self._device)
         with torch.autocast(self._device.type, torch.bfloat16, self._mixed):
             outputs, maps = network.decode(batch.image, batch.encoded)
-        lesson = self._teacher.lesson(batch) if self._teacher else None
-        loss = batch_loss(outputs, batch, self._recipe, lesson)
+        loss, lesson = batch_loss(outputs, batch, self._recipe), batch.lesson
         if lesson and lesson.features is not None and maps:
             taught = [inner[lesson.rows] for inner in maps]
             loss = loss + HINT_WEIGHT * self._hints.loss(taught, lesson.features)
@@ -198,7 +199,7 @@ class Trainer:
         progress, total = self.progress, 0.0
         for sample in self._validation:
             batch = collate([sample.load().resized(*self._size)], self._recipe.max_sigma_px)
-            total += self._loss(self._optimiser.averaged, batch).item()
+            total += self._loss(self._optimiser.averaged, batch.to(self._device)).item()
         progress.validation_loss = total / len(self._validation)
         progress.stale_epochs += 1
         if progress.validation_loss < progress.best_loss:
