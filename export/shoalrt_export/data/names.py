@@ -2,6 +2,7 @@
 
 import re
 import unicodedata
+from collections.abc import Iterable
 
 from shoalrt_export.data.sample import Subset
 
@@ -24,3 +25,7 @@ def fold(name: str) -> str:
 def subset_named(name: str) -> Subset | None:
     """The subset that a whole name such as `valid` or `train2017` stands for."""
     return _SUBSETS.get(re.sub(r"\d{4}$", "", fold(name)))
+
+
+def first_subset(names: Iterable[str]) -> Subset | None:
+    return next(filter(None, map(subset_named, names)), None)

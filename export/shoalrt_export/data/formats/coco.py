@@ -11,13 +11,14 @@ import numpy as np
 from pydantic import BaseModel, Field, FiniteFloat, NonNegativeInt, PositiveInt
 
 from shoalrt_export.data.formats.classes import FISH
-from shoalrt_export.data.formats.files import Fault, Finder, blame, first_subset, subfolders
+from shoalrt_export.data.formats.faults import Fault, blame
+from shoalrt_export.data.formats.files import Finder, subfolders
 from shoalrt_export.data.formats.frames import Entry, Labels
 from shoalrt_export.data.formats.pairing import refuse_orphan
 from shoalrt_export.data.formats.patches import Patch
 from shoalrt_export.data.formats.pictures import check_size
 from shoalrt_export.data.formats.shapes import Shape
-from shoalrt_export.data.names import fold, subset_named
+from shoalrt_export.data.names import first_subset, fold, subset_named
 from shoalrt_export.data.sample import Subset
 
 _Id = Annotated[int | str, Field(union_mode="left_to_right")]

@@ -8,16 +8,10 @@ from typing import NamedTuple
 
 from shoalrt.errors import InputError
 from shoalrt_export.data.formats import coco, labelme, plain, voc, yolo
-from shoalrt_export.data.formats.files import (
-    IMAGE_SUFFIXES,
-    child,
-    files_in,
-    first_subset,
-    read_json,
-    subfolders,
-)
+from shoalrt_export.data.formats.files import IMAGE_SUFFIXES, child, files_in, subfolders
 from shoalrt_export.data.formats.frames import Entry
-from shoalrt_export.data.names import fold, subset_named
+from shoalrt_export.data.formats.text import read_json
+from shoalrt_export.data.names import first_subset, fold, subset_named
 from shoalrt_export.data.sample import Subset
 
 log = logging.getLogger(__name__)

@@ -1,67 +1,15 @@
-"""Finding and reading label files, and saying which one is at fault."""
+"""Finding a set's files, whatever the case of their names."""
 
-import json
-import math
 import os
-from collections.abc import Collection, Iterable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Collection, Sequence
 from pathlib import Path, PureWindowsPath
-from typing import Any
-
-from pydantic import ValidationError
 
 from shoalrt.errors import InputError
-from shoalrt.validation import first_problem
 from shoalrt.video.kinds import PICTURES
-from shoalrt_export.data.names import fold, subset_named
-from shoalrt_export.data.sample import Subset
+from shoalrt_export.data.formats.faults import blame
+from shoalrt_export.data.names import fold
 
 IMAGE_SUFFIXES = tuple(sorted(PICTURES))
-
-
-class Fault(Exception):
-    """A cause and its remedy, raised where the file is not known. `blame` adds the file."""
-
-
-@contextmanager
-def blame(place: Path | str) -> Iterator[None]:
-    """Report what goes wrong inside as an `InputError` about `place`."""
-    try:
-        yield
-    except Fault as fault:
-        raise InputError(f"{place}: {fault}") from None
-    except ValidationError as error:
-        raise InputError(f"{place}: {first_problem(error)}. Correct that entry.") from None
-    except UnicodeError:
-        raise InputError(f"{place}: not UTF-8 text. Save it as UTF-8.") from None
-    except RecursionError:
-        raise InputError(f"{place}: nested too deeply for a label file. Export it again.") from None
-    except OSError as error:
-        raise InputError(f"{place}: cannot be read ({error.strerror}). Check the path.") from None
-
-
-def read_json(path: Path) -> Any:
-    with blame(path):
-        try:
-            return json.loads(path.read_bytes())
-        except json.JSONDecodeError as error:
-            raise Fault(
-                f"not valid JSON at line {error.lineno} ({error.msg}). Correct it or save it again."
-            ) from None
-
-
-def read_lines(path: Path) -> list[tuple[int, str]]:
-    """The lines that are neither blank nor # comments, stripped, with their numbers."""
-    with blame(path):
-        lines = [line.strip() for line in path.read_text("utf-8-sig").splitlines()]
-    return [(number, line) for number, line in enumerate(lines, 1) if line and line[0] != "#"]
-
-
-def parse_number(text: str, what: str = "a value") -> float:
-    with suppress(ValueError):
-        if math.isfinite(number := float(text)):
-            return number
-    raise Fault(f"{what} is {text[:40]!r}, not a number like 0.25. Correct it.")
 
 
 def children(folder: Path) -> list[Path]:
@@ -112,10 +60,6 @@ def by_key(folder: Path | None, suffixes: Collection[str]) -> dict[str, Path]:
                 "apart. Rename or remove one."
             )
     return found
-
-
-def first_subset(names: Iterable[str]) -> Subset | None:
-    return next(filter(None, map(subset_named, names)), None)
 
 
 class Finder:

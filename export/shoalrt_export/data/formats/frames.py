@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from shoalrt.arrays import Floats, Mask
-from shoalrt_export.data.formats.files import Fault, blame
+from shoalrt_export.data.formats.faults import Fault, blame
 from shoalrt_export.data.formats.masks import Legend, Survey, distinct, read_codes, read_mask
 from shoalrt_export.data.formats.patches import paint_mask
 from shoalrt_export.data.formats.pictures import Canvas, inspect_picture

@@ -9,21 +9,15 @@ import numpy as np
 from pydantic import Base64Bytes, BaseModel, Field, FiniteFloat, StringConstraints
 
 from shoalrt.arrays import Floats
-from shoalrt_export.data.formats.files import (
-    IMAGE_SUFFIXES,
-    Fault,
-    Finder,
-    blame,
-    files_below,
-    first_subset,
-    read_json,
-)
+from shoalrt_export.data.formats.faults import Fault, blame
+from shoalrt_export.data.formats.files import IMAGE_SUFFIXES, Finder, files_below
 from shoalrt_export.data.formats.frames import Entry, Labels
 from shoalrt_export.data.formats.masks import read_codes
 from shoalrt_export.data.formats.pairing import note_unlabelled, refuse_orphan
 from shoalrt_export.data.formats.patches import Patch
 from shoalrt_export.data.formats.shapes import Shape
-from shoalrt_export.data.names import fold
+from shoalrt_export.data.formats.text import read_json
+from shoalrt_export.data.names import first_subset, fold
 
 _CIRCLE = np.exp(2j * np.pi * np.arange(128) / 128).view(float).reshape(-1, 2)
 _FEWEST_POINTS = {"polygon": 3, "rectangle": 2, "oriented_rectangle": 2, "circle": 2}

@@ -13,8 +13,10 @@ from numpy.typing import NDArray
 from shoalrt.arrays import Mask
 from shoalrt.errors import InputError
 from shoalrt_export.data.formats.classes import BACKGROUND, FISH, IGNORED, is_fish
-from shoalrt_export.data.formats.files import Fault, blame, child, read_lines
+from shoalrt_export.data.formats.faults import Fault, blame
+from shoalrt_export.data.formats.files import child
 from shoalrt_export.data.formats.pictures import Canvas, opened
+from shoalrt_export.data.formats.text import read_lines
 from shoalrt_export.data.sample import IGNORE
 
 Codes = NDArray[Any]

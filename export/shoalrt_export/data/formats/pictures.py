@@ -11,7 +11,7 @@ import PIL.Image
 from PIL import ExifTags
 
 from shoalrt.arrays import Floats, Mask
-from shoalrt_export.data.formats.files import Fault
+from shoalrt_export.data.formats.faults import Fault
 
 MAX_PIXELS = 80_000_000
 """Over twice an 8K frame, and just under the size at which Pillow starts to warn."""

@@ -7,19 +7,14 @@ import numpy as np
 from pydantic import FiniteFloat, TypeAdapter
 
 from shoalrt.errors import InputError
-from shoalrt_export.data.formats.files import (
-    IMAGE_SUFFIXES,
-    blame,
-    by_key,
-    child,
-    first_subset,
-    key_of,
-    read_json,
-)
+from shoalrt_export.data.formats.faults import blame
+from shoalrt_export.data.formats.files import IMAGE_SUFFIXES, by_key, child, key_of
 from shoalrt_export.data.formats.frames import Entry, Labels
 from shoalrt_export.data.formats.masks import read_legend
 from shoalrt_export.data.formats.pairing import pair
 from shoalrt_export.data.formats.shapes import Shape
+from shoalrt_export.data.formats.text import read_json
+from shoalrt_export.data.names import first_subset
 
 _POINTS = TypeAdapter(list[tuple[FiniteFloat, FiniteFloat]])
 _BOXES = TypeAdapter(list[tuple[FiniteFloat, FiniteFloat, FiniteFloat, FiniteFloat]])

@@ -10,7 +10,7 @@ from scipy.optimize import linear_sum_assignment
 
 from shoalrt.arrays import Floats
 from shoalrt_export.data.formats.classes import IGNORED, is_fish
-from shoalrt_export.data.formats.files import Fault
+from shoalrt_export.data.formats.faults import Fault
 from shoalrt_export.data.formats.patches import Patch, fill_polygon, inner_point
 from shoalrt_export.data.formats.pictures import Canvas
 

@@ -6,23 +6,21 @@ from xml.etree import ElementTree
 
 import numpy as np
 
+from shoalrt_export.data.formats.faults import Fault, blame
 from shoalrt_export.data.formats.files import (
     IMAGE_SUFFIXES,
-    Fault,
-    blame,
     by_key,
     child,
     files_below,
     files_in,
     key_of,
-    parse_number,
-    read_lines,
 )
 from shoalrt_export.data.formats.frames import Entry, Labels
 from shoalrt_export.data.formats.masks import VOIDS, distinct, read_codes, read_legend
 from shoalrt_export.data.formats.pairing import pair
 from shoalrt_export.data.formats.patches import Patch
 from shoalrt_export.data.formats.shapes import Shape
+from shoalrt_export.data.formats.text import parse_number, read_lines
 from shoalrt_export.data.names import subset_named
 from shoalrt_export.data.sample import Subset
 

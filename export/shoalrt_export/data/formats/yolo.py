@@ -11,22 +11,13 @@ from pydantic import BaseModel
 
 from shoalrt.errors import InputError
 from shoalrt_export.data.formats.classes import FISH
-from shoalrt_export.data.formats.files import (
-    IMAGE_SUFFIXES,
-    Fault,
-    Finder,
-    blame,
-    child,
-    files_below,
-    files_in,
-    first_subset,
-    parse_number,
-    read_lines,
-)
+from shoalrt_export.data.formats.faults import Fault, blame
+from shoalrt_export.data.formats.files import IMAGE_SUFFIXES, Finder, child, files_below, files_in
 from shoalrt_export.data.formats.frames import Entry, Labels
 from shoalrt_export.data.formats.pairing import refuse_orphan
 from shoalrt_export.data.formats.shapes import OVERSHOOT, Shape
-from shoalrt_export.data.names import fold, subset_named
+from shoalrt_export.data.formats.text import parse_number, read_lines
+from shoalrt_export.data.names import first_subset, fold, subset_named
 from shoalrt_export.data.sample import Subset
 
 SUFFIXES = (".yaml", ".yml")
