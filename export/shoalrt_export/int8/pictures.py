@@ -11,15 +11,15 @@ from shoalrt.arrays import Image
 from shoalrt.errors import InputError
 from shoalrt.resize import resize
 from shoalrt.video.file import VideoFile
-from shoalrt.video.kinds import PICTURES
 from shoalrt.video.timing import Sampler
-from shoalrt_export.data.formats import read_dataset
+from shoalrt_export.data.formats import read_dataset, yolo
+from shoalrt_export.data.formats.files import IMAGE_SUFFIXES, files_in
 from shoalrt_export.data.sample import read_image
 from shoalrt_export.data.splits import evenly
 from shoalrt_export.simulator.bodies import procedural_body
 from shoalrt_export.simulator.school import simulate
 
-LABELS = (".json", ".yaml", ".yml")
+LABELS = (".json", *yolo.SUFFIXES)
 FEWEST = 10
 REAL, SIMULATED = 80, 20
 """Simulated scenes are added, so that one site's frames do not leave the ranges too narrow."""
@@ -51,5 +51,5 @@ def _spread(source: Path, count: int) -> Iterator[Image]:
 
 def _loose_pictures(source: Path) -> list[Path]:
     """Those in a folder, unless they are too few to be more than a labelled set's previews."""
-    found = sorted(path for path in source.glob("[!.]*") if path.suffix.lower() in PICTURES)
+    found = files_in(source, IMAGE_SUFFIXES)
     return found if len(found) >= FEWEST else []

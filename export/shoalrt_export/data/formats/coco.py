@@ -13,7 +13,7 @@ from pydantic import BaseModel, Field, FiniteFloat, NonNegativeInt, PositiveInt
 from shoalrt_export.data.formats.classes import FISH
 from shoalrt_export.data.formats.faults import Fault, blame
 from shoalrt_export.data.formats.files import Finder, subfolders
-from shoalrt_export.data.formats.frames import Entry, Labels
+from shoalrt_export.data.formats.frames import Entry, Labels, stated_size
 from shoalrt_export.data.formats.pairing import refuse_orphan
 from shoalrt_export.data.formats.patches import Patch
 from shoalrt_export.data.formats.pictures import check_size
@@ -86,7 +86,7 @@ def read_set(path: Path, document: Any) -> list[Entry]:
 
     def read(image: _Image) -> Labels:
         picture = finder.find(image.file_name, folders) or refuse_orphan(path, image.file_name)
-        size = (image.width, image.height) if image.width and image.height else None
+        size = stated_size(image.width, image.height)
         with blame(f"{path} ({image.file_name})"):
             annotations = [_Annotation.model_validate(link.model_extra) for link in links[image.id]]
             for runs in (each.segmentation for each in annotations):

@@ -39,6 +39,11 @@ class Labels:
     read_embedded: Callable[[], bytes] | None = None
 
 
+def stated_size(width: int | None, height: int | None) -> tuple[int, int] | None:
+    """Tools that do not know a picture's size leave it out, or write 0."""
+    return (width, height) if width and height else None
+
+
 Entry = Callable[[], Labels | None]
 """Readers put off the work for each picture, so that a bad one does not hide the others.
 

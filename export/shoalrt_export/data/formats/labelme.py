@@ -11,7 +11,7 @@ from pydantic import Base64Bytes, BaseModel, Field, FiniteFloat, StringConstrain
 from shoalrt.arrays import Floats
 from shoalrt_export.data.formats.faults import Fault, blame
 from shoalrt_export.data.formats.files import IMAGE_SUFFIXES, Finder, files_below
-from shoalrt_export.data.formats.frames import Entry, Labels
+from shoalrt_export.data.formats.frames import Entry, Labels, stated_size
 from shoalrt_export.data.formats.masks import read_codes
 from shoalrt_export.data.formats.pairing import note_unlabelled, refuse_orphan
 from shoalrt_export.data.formats.patches import Patch
@@ -62,8 +62,7 @@ def read_set(folder: Path) -> list[Entry]:
             return None  # some other program's file
         with blame(path):
             file = _File.model_validate(document)
-            width, height = file.imageWidth, file.imageHeight
-            size = (width, height) if width and height else None
+            size = stated_size(file.imageWidth, file.imageHeight)
             shapes = [each for shape in file.shapes for each in _convert(shape, size)]
         named = finder.find(file.imagePath, [path.parent]) if file.imagePath else None
         picture = named or namesake  # Renaming both files leaves the old name in `imagePath`.

@@ -7,9 +7,16 @@ from pathlib import Path
 from typing import NoReturn
 
 from shoalrt.errors import InputError
+from shoalrt_export.data.formats.files import IMAGE_SUFFIXES, files_in
 from shoalrt_export.data.formats.frames import Entry, Labels
 
 log = logging.getLogger(__name__)
+
+
+def lie_beside_pictures(folder: Path, suffix: str) -> bool:
+    """Whether any of a folder's files of this kind has a picture of its name there."""
+    stems = {path.stem for path in files_in(folder, IMAGE_SUFFIXES)}
+    return any(path.stem in stems for path in files_in(folder, [suffix]))
 
 
 def refuse_orphan(label_file: Path, picture: str) -> NoReturn:

@@ -12,12 +12,11 @@ from shoalrt_export.data.formats.files import (
     by_key,
     child,
     files_below,
-    files_in,
     key_of,
 )
-from shoalrt_export.data.formats.frames import Entry, Labels
+from shoalrt_export.data.formats.frames import Entry, Labels, stated_size
 from shoalrt_export.data.formats.masks import VOIDS, distinct, read_codes, read_legend
-from shoalrt_export.data.formats.pairing import pair
+from shoalrt_export.data.formats.pairing import lie_beside_pictures, pair
 from shoalrt_export.data.formats.patches import Patch
 from shoalrt_export.data.formats.shapes import Shape
 from shoalrt_export.data.formats.text import parse_number, read_lines
@@ -31,8 +30,7 @@ MAX_INSTANCES = 4096
 def recognise(folder: Path) -> list[Entry] | None:
     images, annotations = child(folder, "JPEGImages", "images"), child(folder, "Annotations")
     if images is None:  # LabelImg and Roboflow put each file beside its picture.
-        stems = {path.stem for path in files_in(folder, IMAGE_SUFFIXES)}
-        if not any(path.stem in stems for path in files_in(folder, [".xml"])):
+        if not lie_beside_pictures(folder, ".xml"):
             return None
         images = annotations = folder
     # Older versions of labelme2voc keep arrays in SegmentationClass, and the images apart.
@@ -92,8 +90,7 @@ def _read_boxes(picture: Path, path: Path) -> Labels:
             for each in root.findall("object")
         ]
         width, height = (round(_number(root, f"size/{side}", "0")) for side in ("width", "height"))
-    size = (width, height) if width and height else None
-    return Labels(picture, path, shapes, size, counts_only=True)
+    return Labels(picture, path, shapes, stated_size(width, height), counts_only=True)
 
 
 def _corners(element: ElementTree.Element) -> np.ndarray:

@@ -14,7 +14,7 @@ from shoalrt_export.data.formats.classes import FISH
 from shoalrt_export.data.formats.faults import Fault, blame
 from shoalrt_export.data.formats.files import IMAGE_SUFFIXES, Finder, child, files_below, files_in
 from shoalrt_export.data.formats.frames import Entry, Labels
-from shoalrt_export.data.formats.pairing import refuse_orphan
+from shoalrt_export.data.formats.pairing import lie_beside_pictures, refuse_orphan
 from shoalrt_export.data.formats.shapes import OVERSHOOT, Shape
 from shoalrt_export.data.formats.text import parse_number, read_lines
 from shoalrt_export.data.names import first_subset, fold, subset_named
@@ -47,9 +47,7 @@ def recognise_folder(folder: Path) -> list[Entry] | None:
     """A set with no YAML file: images/ and labels/, or labels beside their pictures."""
     images, labels = child(folder, "images"), child(folder, "labels")
     split_apart = bool(images and files_below(labels, [".txt"]))
-    stems = {path.stem for path in files_in(folder, IMAGE_SUFFIXES)}
-    beside = any(path.stem in stems for path in files_in(folder, [".txt"]))
-    if not split_apart and not beside:
+    if not split_apart and not lie_beside_pictures(folder, ".txt"):
         return None
     homes = [labels, folder, folder.parent] if labels and split_apart else [folder, folder.parent]
     settings = _Settings(names=[FISH])
