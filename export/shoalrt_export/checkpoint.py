@@ -13,15 +13,7 @@ from torch import Tensor
 
 from shoalrt.arrays import Image
 from shoalrt.backends.session import Outputs
-from shoalrt.bundle import (
-    MANIFEST,
-    SHIPPED,
-    Bundle,
-    Output,
-    Training,
-    shipped_decoders,
-    shipped_models,
-)
+from shoalrt.bundle import Bundle, Output, Training, decoder_named, shipped_decoders, shipped_models
 from shoalrt.errors import BundleError
 from shoalrt.files import write_atomically
 from shoalrt.validation import first_problem
@@ -98,8 +90,8 @@ class Checkpoint:
             raise BundleError(
                 f"{model}: is both a shipped model and your own. For yours, give ./{path}."
             )
-        if model in shipped_decoders() and not Path(model, MANIFEST).exists():
-            path = SHIPPED / f"{model}.safetensors"
+        if decoder := decoder_named(model):
+            path = decoder
         elif not path.is_file():
             bundle = Bundle.open(model)
             path = bundle.verified_path(bundle.manifest.weights)

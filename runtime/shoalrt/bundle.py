@@ -79,7 +79,7 @@ class Bundle:
     @classmethod
     def open(cls, model: ModelName) -> "Bundle":
         """Open a shipped model by name, or a folder. `./edge` is a folder and `edge` is not."""
-        if model in shipped_decoders() and not Path(model, MANIFEST).exists():
+        if decoder_named(model):
             raise BundleError(
                 f"{model}: ships without its backbone. Run `shoalrt export {model} -o DIR` once, "
                 "and then give DIR as the model."
@@ -133,6 +133,13 @@ def shipped_models() -> list[str]:
 def shipped_decoders() -> list[str]:
     """The models that ship without their backbone, and become bundles by `shoalrt export`."""
     return sorted(path.stem for path in SHIPPED.glob("*.safetensors"))
+
+
+def decoder_named(model: ModelName) -> Path | None:
+    """The shipped decoder of this name, unless it has been exported to a folder of that name."""
+    if model in shipped_decoders() and not Path(model, MANIFEST).exists():
+        return SHIPPED / f"{model}.safetensors"
+    return None
 
 
 def sha256(path: Path) -> str:

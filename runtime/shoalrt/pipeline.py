@@ -58,6 +58,11 @@ class Pipeline:
         return "+".join(bundle.manifest.name for bundle in self.bundles)
 
     @property
+    def outputs(self) -> set[Output]:
+        """What its results hold: `mask`, `density` or both."""
+        return {output for taken in self._outputs for output in taken}
+
+    @property
     def classes(self) -> tuple[str, ...]:
         """The names of a mask's class ids."""
         segments = ["mask" in outputs for outputs in self._outputs]

@@ -45,8 +45,7 @@ def pick_frames(
     pipeline: Pipeline, videos: Sequence[str], count: int
 ) -> tuple[list[Draft], list[str]]:
     """The most varied frames, and the videos that were damaged. Every video is opened first."""
-    outputs = {output for bundle in pipeline.bundles for output in bundle.manifest.outputs}
-    if outputs != {"mask", "density"}:
+    if pipeline.outputs != {"mask", "density"}:
         raise BundleError(f"{pipeline.name} does not both segment and count. Add a second --model.")
     total_s = 0.0
     for video in videos:

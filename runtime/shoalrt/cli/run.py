@@ -92,7 +92,7 @@ def run(
         listen = values.HostPort()(LOOPBACK)
     with options.open_pipeline(models, backend, trained=True, region=region) as pipeline:
         for wanted, kind in ((chosen.masks, "mask"), (chosen.density, "density")):
-            if wanted and not any(kind in b.manifest.outputs for b in pipeline.bundles):
+            if wanted and kind not in pipeline.outputs:
                 raise BundleError(f"{pipeline.name} gives no {kind} to save. Add a second --model.")
         with Audience(pipeline, jsonl=jsonl, listen=listen) as audience:
             survey = Survey(pipeline, output, chosen, audience)
