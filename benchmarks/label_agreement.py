@@ -10,7 +10,7 @@ import cv2
 import numpy as np
 
 from shoalrt_export.data.formats import read_dataset
-from shoalrt_export.data.sample import IGNORE
+from shoalrt_export.evaluation.metrics import confusion, mask_metrics
 
 SIZE = 640, 384
 SAME_PHOTO = 0.97
@@ -38,9 +38,10 @@ def main() -> None:
     likeness = other_thumbnails @ thumbnails.T
     shared = likeness.max(1) > SAME_PHOTO
     ours, theirs = masks[likeness.argmax(1)[shared]], other_masks[shared]
-    labelled = (ours != IGNORE) & (theirs != IGNORE)
-    ours, theirs = ours[labelled] > 0, theirs[labelled] > 0
-    print(f"{shared.sum()} photos, pooled IoU {(ours & theirs).sum() / (ours | theirs).sum():.3f}")
+    if not shared.any():
+        raise SystemExit("The two sets hold no photo in common.")
+    pixels = confusion(np.vstack(ours), np.vstack(theirs), 2)
+    print(f"{shared.sum()} photos, pooled IoU {mask_metrics(pixels)['iou']:.3f}")
 
 
 if __name__ == "__main__":

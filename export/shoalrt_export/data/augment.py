@@ -22,8 +22,8 @@ NOISE_VARIANCE = 0.001
 
 
 def rotation(degrees: float) -> Floats:
-    cos, sin = math.cos(math.radians(degrees)), math.sin(math.radians(degrees))
-    return np.array([[cos, -sin], [sin, cos]])
+    """2x2, clockwise on a picture."""
+    return cv2.getRotationMatrix2D((0, 0), -degrees, 1)[:, :2].copy()
 
 
 def warp(example: Example, linear: Floats, size: Size, rng: Generator) -> Example:

@@ -9,7 +9,6 @@ import numpy as np
 from shoalrt.arrays import Image
 from shoalrt.overlay import draw_caption, draw_outlines, jpeg
 from shoalrt.pipeline import Pipeline
-from shoalrt.result import class_ids
 from shoalrt_export.data.sample import IGNORE
 from shoalrt_export.evaluation.metrics import mask_metrics
 from shoalrt_export.evaluation.scoring import Score
@@ -40,8 +39,8 @@ def _tile(pipeline: Pipeline, score: Score) -> Image:
     caption = [f"{score.sample.source}/{score.sample.image_path.stem}"[-36:]]
     if small.mask is not None:
         draw_outlines(small.image, np.where(small.mask == IGNORE, 0, small.mask), [TRUTH])
-    if result.scores is not None:
-        draw_outlines(small.image, class_ids(result.scores, WIDTH, HEIGHT))
+    if (found := result.mask_at(WIDTH, HEIGHT)) is not None:
+        draw_outlines(small.image, found)
     for point in [] if small.points is None else small.points.astype(int).tolist():
         cv2.circle(small.image, point, 3, TRUTH, cv2.FILLED)
     if score.pixels is not None and (iou := mask_metrics(score.pixels)["iou"]) is not None:

@@ -35,10 +35,8 @@ class Draft:
     def of(cls, name: str, result: Result) -> "Draft":
         """Compressed, since hundreds may be held."""
         assert result.scores is not None and result.density is not None
-        image = result.frame.image
-        return cls(
-            name, jpeg(image, 95), (image.shape[1], image.shape[0]), result.scores, result.density
-        )
+        frame = result.frame
+        return cls(name, jpeg(frame.image, 95), frame.size, result.scores, result.density)
 
 
 def pick_frames(

@@ -16,12 +16,11 @@ THUMBNAIL = (16, 9)
 
 def appearance(result: Result) -> Floats:
     """A vector that differs with the scene, where the fish are and how many."""
+    assert result.scores is not None and result.count is not None
     thumbnail = resize(result.frame.image, 8 * THUMBNAIL[0], 8 * THUMBNAIL[1])
-    maps = [thumbnail.astype(np.float32) / 128]
-    if result.scores is not None:
-        maps.append((result.scores.max(0) > 0).astype(np.float32))
+    maps = [thumbnail.astype(np.float32) / 128, (result.scores.max(0) > 0).astype(np.float32)]
     parts = [cv2.resize(m, THUMBNAIL, interpolation=cv2.INTER_AREA).ravel() for m in maps]
-    return np.concatenate([*parts, [np.log1p(result.count or 0)]])
+    return np.concatenate([*parts, [np.log1p(result.count)]])
 
 
 class MostVaried(Generic[Item]):

@@ -7,10 +7,12 @@ import numpy as np
 
 from shoalrt.arrays import Floats
 from shoalrt.live.inbox import GAP_S
+from shoalrt.picture.clarity import Quality
 from shoalrt.survey.rows import Row
+from shoalrt.survey.tally import AVERAGED
 
-SERIES = ("count", "fish_fraction", "crowding", "uciqe", "uiqm")
-SCORES = ("uciqe", "uiqm")
+SCORES = Quality._fields
+SERIES = (*AVERAGED, *SCORES)
 BINS = 1024
 FIRST_BIN_S = 0.02
 
