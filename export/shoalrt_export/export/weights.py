@@ -27,6 +27,7 @@ def stored_tensors(network: Network) -> dict[str, Tensor]:
 
 def external_tensors(path: Path) -> dict[str, ir.ExternalTensor]:
     """References to the file's FP16 tensors, for graphs in the same folder."""
+    # safetensors does not tell where a tensor lies, so the header is read here.
     with path.open("rb") as file:
         header = json.loads(file.read(int.from_bytes(file.read(HEADER_LENGTH_BYTES), "little")))
         data_start = file.tell()

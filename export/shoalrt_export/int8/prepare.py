@@ -33,6 +33,7 @@ def prepare(model: ir.Model) -> None:
 
 
 def _fold_batch_norm(conv: ir.Node) -> None:
+    """onnxscript's rule for this passes over a kernel that is cast from FP16, as ours are."""
     if is_conv(conv) and (norm := only_user(conv.outputs[0], "BatchNormalization")):
         gain, shift, mean, variance = map(constant, norm.inputs[1:])
         gain = gain / np.sqrt(variance + norm.attributes.get_float("epsilon", 1e-5))

@@ -26,7 +26,7 @@ RENAMED = {
     r"layer_scale(\d)\.lambda1": r"ls\1.gamma",
     r"layernorm": "norm",
 }
-"""From the published names to timm's."""
+"""From Transformers' names to timm's. timm itself converts only those of Meta's own release."""
 
 
 def load_published(encoder: Dinov2, folder: Path | None) -> None:

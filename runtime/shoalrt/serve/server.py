@@ -93,6 +93,7 @@ def _application(board: Board, token: str) -> web.Application:
 
 
 def _password(request: web.Request) -> bytes:
+    """aiohttp has deprecated `BasicAuth`, and has no other decoder."""
     with suppress(ValueError):
         encoded = request.headers.get("Authorization", "").removeprefix("Basic ")
         return b64decode(encoded).partition(b":")[2]

@@ -148,7 +148,10 @@ def _marker(annotation: _Annotation, name: str) -> Shape:
 
 
 def _decode(runs: _Runs) -> Patch:
-    """Runs go down the columns, and alternate between outside and inside."""
+    """Runs go down the columns, and alternate between outside and inside.
+
+    pycocotools leaves uninitialised memory in a mask whose runs end early, and raises nothing.
+    """
     height, width = runs.size
     check_size(width, height)
     counts = _unpack(runs.counts) if isinstance(runs.counts, str) else runs.counts
