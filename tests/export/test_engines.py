@@ -14,9 +14,9 @@ def assert_builds(cli, model, folder):
     assert engine.stat().st_size > (bundle.folder / bundle.manifest.weights.file).stat().st_size / 2
 
 
-@pytest.mark.parametrize("model", ["edge", "hybrid"])
-def test_a_shipped_model_builds_for_sm89(cli, tmp_path, model):
-    assert_builds(cli, model, tmp_path)
+def test_hybrid_builds_for_sm89(cli, tmp_path):
+    """`edge` is built in tests/backends/test_build.py."""
+    assert_builds(cli, "hybrid", tmp_path)
 
 
 def test_dmsnet_builds_for_sm89(cli, tmp_path):

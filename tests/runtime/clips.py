@@ -2,6 +2,7 @@
 
 import csv
 import json
+import struct
 from fractions import Fraction
 
 import av
@@ -53,6 +54,27 @@ def moving_clip(path, codec, settings, frames):
             container.mux(stream.encode(av.VideoFrame.from_ndarray(np.roll(school, number, 1))))
         container.mux(stream.encode(None))
     return path
+
+
+def patch_box(path, box, offset, *numbers):
+    data = bytearray(path.read_bytes())
+    struct.pack_into(f">{len(numbers)}i", data, data.rindex(box) + offset, *numbers)
+    path.write_bytes(data)
+    return path
+
+
+def wipe_second_keyframe(path):
+    with av.open(str(path)) as container:
+        key = [packet for packet in container.demux() if packet.is_keyframe][1]
+    data = bytearray(path.read_bytes())
+    data[key.pos : key.pos + key.size] = b"\xff" * key.size
+    path.write_bytes(data)
+    return path
+
+
+def recordings_in(output):
+    with (output / "recordings.csv").open(encoding="utf-8-sig", newline="") as file:
+        return list(csv.DictReader(file))
 
 
 def results_in(folder):

@@ -14,8 +14,7 @@ from shoalrt.overlay import annotated
 from shoalrt.picture.faults import emptiness
 from shoalrt.video.file import VideoFile
 from shoalrt.video.picture import Converter
-from tests.runtime.clips import numbered, write_clip
-from tests.runtime.test_video import patch_box
+from tests.runtime.clips import numbered, patch_box, write_clip
 
 SIZE = 2568, 1444  # its half has an odd number of colour samples
 

@@ -11,12 +11,14 @@ import numpy as np
 import pytest
 
 from shoalrt.video.file import VideoFile
+from tests.live.senders import shoalrt_run
 from tests.runtime.clips import (
     number_of,
     numbered,
     numbered_clip,
     playable_frames,
     results_in,
+    wipe_second_keyframe,
     write_clip,
 )
 
@@ -71,12 +73,7 @@ def test_a_refused_file_leaves_nothing_and_the_rest_go_on(cli, tmp_path):
 
 
 def test_damage_exits_3_and_stays_out_of_the_statistics(cli, tmp_path):
-    path = numbered_clip(tmp_path / "a.mp4", 30)
-    with av.open(str(path)) as container:
-        key = [packet for packet in container.demux() if packet.is_keyframe][1]
-    with path.open("r+b") as file:
-        file.seek(key.pos)
-        file.write(b"\xff" * key.size)
+    path = wipe_second_keyframe(numbered_clip(tmp_path / "a.mp4", 30))
     assert "damaged" in cli("run", path, "-o", tmp_path, status=3).stderr
     rows, summary = results_in(tmp_path / "a")
     assert {(row["status"], bool(row["count"])) for row in rows} == {
@@ -117,14 +114,13 @@ def long_clip(tmp_path_factory):
 @posix
 @pytest.mark.parametrize("stop", ["SIGINT", "SIGTERM", "SIGKILL"])
 def test_a_stopped_run_leaves_usable_partial_results(long_clip, tmp_path, stop):
-    command = [sys.executable, "-m", "shoalrt", "run", long_clip, "-o", tmp_path, "--overlay"]
     table = tmp_path / "long" / "frames.csv"
-    with subprocess.Popen(command, stderr=subprocess.PIPE) as process:
+    with shoalrt_run(long_clip, "-o", tmp_path, "--overlay") as process:
         while not table.exists() or table.read_text().count("\n") < 50:
             assert process.poll() is None
             time.sleep(0.02)
         process.send_signal(getattr(signal, stop))
-        assert b"Traceback" not in process.communicate()[1]
+        assert "Traceback" not in process.communicate()[1]
     rows, summary = results_in(tmp_path / "long")
     assert summary["status"] == "partial" and all(row["fish_fraction"] for row in rows)
     lost = len(rows) - playable_frames(tmp_path / "long" / "overlay.mp4")

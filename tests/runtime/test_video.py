@@ -1,4 +1,3 @@
-import struct
 import threading
 from fractions import Fraction
 from itertools import pairwise
@@ -13,7 +12,14 @@ from shoalrt import InputError
 from shoalrt.video.file import VideoFile
 from shoalrt.video.timing import Clock, Sampler
 from shoalrt.video.writer import VideoWriter
-from tests.runtime.clips import number_of, numbered, numbered_clip, write_clip
+from tests.runtime.clips import (
+    number_of,
+    numbered,
+    numbered_clip,
+    patch_box,
+    wipe_second_keyframe,
+    write_clip,
+)
 
 
 @pytest.mark.parametrize("name", ["a.mp4", "a.mkv", "a.ts", "a.avi", "a.h264", "宁德 ø 100%d.MOV"])
@@ -51,12 +57,7 @@ def test_time_runs_on_where_two_recordings_are_joined():
 
 
 def test_frames_from_damage_to_the_next_keyframe_are_flagged(tmp_path):
-    path = numbered_clip(tmp_path / "a.mp4", 40)
-    with av.open(str(path)) as container:
-        key = [packet for packet in container.demux() if packet.is_keyframe][1]
-    data = bytearray(path.read_bytes())
-    data[key.pos : key.pos + key.size] = b"\xff" * key.size
-    path.write_bytes(data)
+    path = wipe_second_keyframe(numbered_clip(tmp_path / "a.mp4", 40))
     video = VideoFile(path)
     trusted = [frame for frame in video.frames() if not frame.damaged]
     assert video.damage
@@ -74,13 +75,6 @@ def test_a_truncated_file_gives_its_start_and_says_so(tmp_path, name):
     video = VideoFile(path)
     assert 10 < len(list(video.frames())) < 30
     assert "cut short" in video.damage[-1]
-
-
-def patch_box(path, box, offset, *numbers):
-    data = bytearray(path.read_bytes())
-    struct.pack_into(f">{len(numbers)}i", data, data.rindex(box) + offset, *numbers)
-    path.write_bytes(data)
-    return path
 
 
 def test_a_losslessly_trimmed_file_is_not_damaged(tmp_path):

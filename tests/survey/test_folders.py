@@ -1,9 +1,6 @@
-import csv
 import json
 import os
 import shutil
-import subprocess
-import sys
 from fractions import Fraction
 
 import cv2
@@ -12,13 +9,9 @@ import pytest
 from PIL import Image
 
 from shoalrt.demo import demo_picture
-from tests.runtime.clips import numbered, numbered_clip, results_in, write_clip
+from tests.live.senders import shoalrt_run
+from tests.runtime.clips import numbered, numbered_clip, recordings_in, results_in, write_clip
 from tests.waiting import until
-
-
-def table(output):
-    with (output / "recordings.csv").open(encoding="utf-8-sig", newline="") as file:
-        return list(csv.DictReader(file))
 
 
 def stamps(output):
@@ -50,7 +43,9 @@ def test_a_folder_as_it_comes_off_a_card(cli, day):
     for _ in range(2):  # the second time, its own overlays and stills are in the folder
         done = cli("run", day, day / "pen 2" / "dive.MP4", "-o", output, "--overlay", status=1)
         assert "empty.mp4: the file is empty" in done.stderr and "3 refused" in done.stdout
-        assert [(row["recording"], row["status"], row["frames"]) for row in table(output)] == [
+        assert [
+            (row["recording"], row["status"], row["frames"]) for row in recordings_in(output)
+        ] == [
             ("100%d", "complete", "1"),
             ("100%d-2", "complete", "1"),
             ("pen 1_dive", "complete", "3"),
@@ -86,7 +81,7 @@ def test_other_results_are_kept_but_never_current(cli, day, tmp_path):
 
     def current(*options):
         cli("run", day, "-o", output, *options)
-        return [row["recording"].removeprefix("pen ") for row in table(output)]
+        return [row["recording"].removeprefix("pen ") for row in recordings_in(output)]
 
     assert current() == ["1_dive", "2_dive"]
     first, times = stamps(output), changed.stat()
@@ -99,24 +94,19 @@ def test_other_results_are_kept_but_never_current(cli, day, tmp_path):
     assert "Earlier results" in (output / "index.html").read_text(encoding="utf-8")
 
 
-def start(*arguments):
-    command = [sys.executable, "-m", "shoalrt", "run", *arguments]
-    return subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL, text=True)
-
-
 def test_two_runs_share_the_work_and_finish_a_killed_one(tmp_path):
     day, output = tmp_path / "day", tmp_path / "out"
     day.mkdir()
     for name in "abc":
         numbered_clip(day / f"{name}.mp4", 60)
-    with start(day, "-o", output) as killed:
+    with shoalrt_run(day, "-o", output) as killed:
         until((output / "a" / "summary.json").exists)
         killed.kill()
     assert json.loads((output / "a" / "summary.json").read_text())["status"] == "partial"
-    with start(day, "-o", output) as one, start(day, "-o", output) as other:
-        printed = one.stdout.read() + other.stdout.read()
+    with shoalrt_run(day, "-o", output) as one, shoalrt_run(day, "-o", output) as other:
+        printed = one.communicate()[0] + other.communicate()[0]
     assert (one.returncode, other.returncode, printed.count("done already")) == (0, 0, 3)
-    assert [row["recording"] for row in table(output)] == sorted(stamps(output)) == [*"abc"]
+    assert [row["recording"] for row in recordings_in(output)] == sorted(stamps(output)) == [*"abc"]
     for name in "abc":
         assert [int(row["frame"]) for row in results_in(output / name)[0]] == list(range(60))
 
@@ -133,7 +123,7 @@ def test_results_outlive_their_footage(cli, day, tmp_path):
     cli("run", day / "pen 2", "-o", tmp_path / "out")
     cli("run", (day / "pen 2").rename(day / "moved"), "-o", tmp_path / "out")
     cli("run", day / "mistyped", "-o", tmp_path / "out", "--every=1", status=1)
-    assert [row["frames"] for row in table(tmp_path / "out")] == ["3", "5"]
+    assert [row["frames"] for row in recordings_in(tmp_path / "out")] == ["3", "5"]
 
 
 def test_json_lines_are_the_same_when_it_is_done_already(cli, day):

@@ -11,8 +11,7 @@ from shoalrt.demo import demo_picture
 from shoalrt.report import charts
 from shoalrt.survey.timeline import BINS, SERIES, Timeline
 from shoalrt.video.file import VideoFile
-from tests.runtime.clips import results_in, write_clip
-from tests.survey.test_folders import table
+from tests.runtime.clips import recordings_in, results_in, write_clip
 
 NAMES = ["=1+1"] + ["<img src=x onerror=alert(1)> #&'\"宁德"] * (sys.platform != "win32")
 BITS = 7
@@ -79,7 +78,7 @@ def test_the_overlay_plays_in_a_browser(output, page):
 
 
 def test_a_name_is_never_a_formula(output):
-    assert "'=1+1" in [row["recording"] for row in table(output)]
+    assert "'=1+1" in [row["recording"] for row in recordings_in(output)]
 
 
 def row(time_s, count=None):
