@@ -4,6 +4,7 @@ python -m benchmarks.live VIDEO [latency | outage | leaks]... [--json FILE]
 """
 
 import argparse
+import ctypes
 import json
 import signal
 import subprocess
@@ -108,6 +109,24 @@ def usage(process: object = "self") -> Figures:
     }
 
 
+class MallocInfo(ctypes.Structure):
+    _fields_ = tuple(
+        (name, ctypes.c_size_t)
+        for name in (
+            *("arena", "ordblks", "smblks", "hblks", "hblkhd"),
+            *("usmblks", "fsmblks", "uordblks", "fordblks", "keepcost"),
+        )
+    )
+
+
+def allocated_mb() -> float:
+    """What this process has not freed. Its resident size also holds what glibc keeps for reuse."""
+    mallinfo2 = ctypes.CDLL(None).mallinfo2
+    mallinfo2.restype = MallocInfo
+    info = mallinfo2()
+    return (info.uordblks + info.hblkhd) / 1e6
+
+
 def leaks(video: Path, scratch: Path) -> Figures:
     """With a small picture and a small copy of the model, the frames take only minutes."""
     clip, bundle, figures = encode(video, scratch / "small.mp4", "160x96"), scratch / "small", {}
@@ -125,7 +144,7 @@ def leaks(video: Path, scratch: Path) -> Figures:
             with Pipeline() as pipeline, pipeline.stream(link.url) as live, pipeline.feed() as feed:
                 feed.push(next(live).frame.image)
             if cycle in (CYCLES // 10, CYCLES):
-                figures[f"after {cycle} cycles"] = usage()
+                figures[f"after {cycle} cycles"] = usage() | {"allocated_mb": allocated_mb()}
     return figures
 
 
