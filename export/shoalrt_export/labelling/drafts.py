@@ -35,18 +35,15 @@ class Draft:
     def of(cls, name: str, result: Result) -> "Draft":
         """Compressed, since hundreds may be held."""
         assert result.scores is not None and result.density is not None
-        image = result.frame.image
-        return cls(
-            name, jpeg(image, 95), (image.shape[1], image.shape[0]), result.scores, result.density
-        )
+        frame = result.frame
+        return cls(name, jpeg(frame.image, 95), frame.size, result.scores, result.density)
 
 
 def pick_frames(
     pipeline: Pipeline, videos: Sequence[str], count: int
 ) -> tuple[list[Draft], list[str]]:
     """The most varied frames, and the videos that were damaged. Every video is opened first."""
-    outputs = {output for bundle in pipeline.bundles for output in bundle.manifest.outputs}
-    if outputs != {"mask", "density"}:
+    if pipeline.outputs != {"mask", "density"}:
         raise BundleError(f"{pipeline.name} does not both segment and count. Add a second --model.")
     total_s = 0.0
     for video in videos:

@@ -11,13 +11,14 @@ import numpy as np
 from pydantic import BaseModel, Field, FiniteFloat, NonNegativeInt, PositiveInt
 
 from shoalrt_export.data.formats.classes import FISH
-from shoalrt_export.data.formats.files import Fault, Finder, blame, first_subset, subfolders
-from shoalrt_export.data.formats.frames import Entry, Labels
+from shoalrt_export.data.formats.faults import Fault, blame
+from shoalrt_export.data.formats.files import Finder, subfolders
+from shoalrt_export.data.formats.frames import Entry, Labels, stated_size
 from shoalrt_export.data.formats.pairing import refuse_orphan
 from shoalrt_export.data.formats.patches import Patch
 from shoalrt_export.data.formats.pictures import check_size
 from shoalrt_export.data.formats.shapes import Shape
-from shoalrt_export.data.names import fold, subset_named
+from shoalrt_export.data.names import first_subset, fold, subset_named
 from shoalrt_export.data.sample import Subset
 
 _Id = Annotated[int | str, Field(union_mode="left_to_right")]
@@ -85,7 +86,7 @@ def read_set(path: Path, document: Any) -> list[Entry]:
 
     def read(image: _Image) -> Labels:
         picture = finder.find(image.file_name, folders) or refuse_orphan(path, image.file_name)
-        size = (image.width, image.height) if image.width and image.height else None
+        size = stated_size(image.width, image.height)
         with blame(f"{path} ({image.file_name})"):
             annotations = [_Annotation.model_validate(link.model_extra) for link in links[image.id]]
             for runs in (each.segmentation for each in annotations):
@@ -147,7 +148,10 @@ def _marker(annotation: _Annotation, name: str) -> Shape:
 
 
 def _decode(runs: _Runs) -> Patch:
-    """Runs go down the columns, and alternate between outside and inside."""
+    """Runs go down the columns, and alternate between outside and inside.
+
+    pycocotools leaves uninitialised memory in a mask whose runs end early, and raises nothing.
+    """
     height, width = runs.size
     check_size(width, height)
     counts = _unpack(runs.counts) if isinstance(runs.counts, str) else runs.counts

@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from shoalrt.arrays import Floats, Mask
-from shoalrt_export.data.formats.files import Fault, blame
+from shoalrt_export.data.formats.faults import Fault, blame
 from shoalrt_export.data.formats.masks import Legend, Survey, distinct, read_codes, read_mask
 from shoalrt_export.data.formats.patches import paint_mask
 from shoalrt_export.data.formats.pictures import Canvas, inspect_picture
@@ -37,6 +37,11 @@ class Labels:
     legend: Legend = field(default_factory=Legend)
     subset: Subset | None = None
     read_embedded: Callable[[], bytes] | None = None
+
+
+def stated_size(width: int | None, height: int | None) -> tuple[int, int] | None:
+    """Tools that do not know a picture's size leave it out, or write 0."""
+    return (width, height) if width and height else None
 
 
 Entry = Callable[[], Labels | None]
