@@ -92,5 +92,4 @@ def hardware(device: str) -> dict[str, Any]:
 
 def save(report: dict[str, Any], path: Path | None) -> None:
     if path:
-        path.parent.mkdir(parents=True, exist_ok=True)
         write_json(path, report)

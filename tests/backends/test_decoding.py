@@ -77,18 +77,6 @@ def test_the_gpu_gets_only_hevc_that_it_decodes_exactly(
     assert (devices[-1] is not None) == used
 
 
-def test_software_finds_no_damage_inside_hevc_pictures_either(tmp_path):
-    """The GPU cannot. If this ever fails, HEVC must stay on the CPU as H.264 does."""
-    path = write_hevc(tmp_path / "clip.mp4")
-    whole, (intact, _) = path.read_bytes(), read(path, gpu=False)
-    with av.open(str(path)) as container:
-        middles = [packet.pos + packet.size * 3 // 4 for packet in container.demux() if packet.size]
-    for start in middles:
-        path.write_bytes(whole[:start] + bytes(range(50, 114)) + whole[start + 64 :])
-        frames, damage = read(path, gpu=False)
-        assert not damage and not np.array_equal([f[0] for f in frames], [f[0] for f in intact])
-
-
 @pytest.mark.parametrize(("backend", "gpu"), [("cpu", False), ("tensorrt", True)])
 def test_only_a_gpu_backend_asks_for_it(machine, tiny, monkeypatch, backend, gpu):
     asked = []

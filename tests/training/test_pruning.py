@@ -15,7 +15,7 @@ from shoalrt_export.settings import network_config
 from shoalrt_export.training import patches
 from shoalrt_export.training.pruning import prune
 from shoalrt_export.training.start import adapted, untrained
-from tests.training.test_trainer import invoke
+from tests.training.commands import invoke
 
 SMALL = {"width": 128, "height": 96}
 

@@ -8,11 +8,9 @@ from dataclasses import replace
 
 import pytest
 import torch
-from click.testing import CliRunner
 from safetensors.torch import load_file
 
 from shoalrt import BundleError, InputError
-from shoalrt.cli import shoalrt
 from shoalrt_export.checkpoint import Checkpoint
 from shoalrt_export.data.formats import read_dataset
 from shoalrt_export.settings import network_config, recipe_with
@@ -20,6 +18,7 @@ from shoalrt_export.training.optimiser import rate_factor
 from shoalrt_export.training.recipe import RECIPES
 from shoalrt_export.training.start import adapted, untrained
 from shoalrt_export.training.trainer import Trainer
+from tests.training.commands import invoke
 
 
 @pytest.fixture(scope="module")
@@ -40,13 +39,6 @@ def trainer(samples, folder, validation=(), architecture="hybrid", **changes):
 
 def weights(model):
     return Checkpoint.load(model).network.state_dict()
-
-
-def invoke(*arguments, status=0):
-    """`shoalrt` in this process, which has imported PyTorch already."""
-    result = CliRunner().invoke(shoalrt, list(map(str, arguments)), catch_exceptions=False)
-    assert result.exit_code == status, result.output
-    return result.output
 
 
 @pytest.mark.parametrize(

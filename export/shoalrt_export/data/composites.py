@@ -35,9 +35,8 @@ def mosaic(draw: Callable[[Size], Example], size: Size, rng: Generator) -> Examp
 
 def pasted(front: Example, back: Example) -> Example:
     """The fish of `front` over all of `back`, which has the same size."""
-    if front.mask is None:
+    if front.mask is None or (fish := front.fish()) is None:
         return back
-    fish = ((front.mask > 0) & (front.mask != IGNORE)).view(np.uint8)
     opacity = cv2.GaussianBlur(fish.astype(np.float32), (0, 0), 1)
     image = np.asarray(cv2.blendLinear(front.image, back.image, opacity, 1 - opacity))
     mask = np.where(fish, front.mask, IGNORE if back.mask is None else back.mask)

@@ -37,6 +37,12 @@ class Example:
         points = None if self.points is None else self.points * scale
         return Example(resize(self.image, width, height), mask, points)
 
+    def fish(self) -> Mask | None:
+        """1 where the mask has a fish of any class."""
+        if self.mask is None:
+            return None
+        return ((self.mask > 0) & (self.mask != IGNORE)).view(np.uint8)
+
     def points_outside(self, covered: Mask) -> Floats | None:
         """The points that lie where `covered`, which has the picture's size, is 0."""
         if self.points is None:

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.random import Generator
 
 from shoalrt.arrays import Floats
-from shoalrt_export.data.sample import IGNORE, Example
+from shoalrt_export.data.sample import Example
 from shoalrt_export.simulator.water import smooth_noise
 
 LENGTH_PX = 160
@@ -109,9 +109,8 @@ def _inside(distance: Floats) -> Floats:
 
 def cut_out_bodies(example: Example) -> Iterator[Body]:
     """Each whole, lone, level fish of an example that has both a mask and points."""
-    if example.mask is None or example.points is None:
+    if example.points is None or (fish := example.fish()) is None:
         return
-    fish = ((example.mask > 0) & (example.mask != IGNORE)).astype(np.uint8)
     rows, columns = fish.shape
     _, blobs, boxes, _ = cv2.connectedComponentsWithStats(fish)
     xs, ys = example.points.astype(int).clip(0, (columns - 1, rows - 1)).T

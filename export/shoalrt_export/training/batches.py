@@ -94,7 +94,8 @@ def collate(examples: Sequence[Example], max_sigma_px: float, samples: Sequence[
         samples or [-1] * len(examples),
         [np.eye(2, 3, dtype=np.float32) if e.placed is None else e.placed for e in examples],
     )
-    return Batch(*(torch.from_numpy(np.array(array)) for array in arrays))
+    parts: list[Any] = [torch.from_numpy(np.array(array)) for array in arrays]
+    return Batch(*parts)
 
 
 class Batches(torch.utils.data.Dataset[Batch]):

@@ -12,7 +12,6 @@ import torch
 from torch import Tensor, nn
 
 from shoalrt.errors import InputError
-from shoalrt.resize import resize
 from shoalrt_export.data.sample import Sample
 from shoalrt_export.data.splits import evenly
 from shoalrt_export.networks import NetworkConfig
@@ -98,7 +97,7 @@ def _inputs(
 
     hooks = [layer.register_forward_pre_hook(note) for layer in readers]
     for sample in evenly(samples, PICTURES):
-        picture = resize(sample.load().image, network.config.width, network.config.height)
+        picture = sample.load().resized(network.config.width, network.config.height).image
         network.encoder.eval()(network.normalise(torch.from_numpy(picture)[None]))
     for hook in hooks:
         hook.remove()

@@ -10,7 +10,6 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from shoalrt.cli.progress import progress_bar
-from shoalrt.resize import resize
 from shoalrt_export.checkpoint import Checkpoint
 from shoalrt_export.data.sample import Sample
 from shoalrt_export.networks.base import (
@@ -133,7 +132,7 @@ def _study(
     stored: dict[str, np.memmap] = {}
     with progress_bar("teacher", total=len(samples), unit="image") as bar:
         for place, sample in enumerate(samples):
-            picture = resize(sample.load().image, config.width, config.height)
+            picture = sample.load().resized(config.width, config.height).image
             for name, found in look(torch.from_numpy(picture)[None]).items():
                 if name not in stored:
                     shape = len(samples), *found.shape[1:]
