@@ -34,6 +34,8 @@ def loaded(
         pin_memory=on_gpu,
         worker_init_fn=_make_way,
     )
+    if loaders:
+        cv2.setNumThreads(0)  # a forked loader would inherit the pool without its threads
     return (batch.to(device) for batch in loader)
 
 
