@@ -4,6 +4,7 @@ import threading
 from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import datetime
+from typing import NamedTuple
 
 import cv2
 import numpy as np
@@ -13,19 +14,33 @@ from shoalrt.errors import InputError
 from shoalrt.resize import resize
 
 MAX_LONG_SIDE, MAX_SHORT_SIDE = 8192, 4320
-SAMPLES = 256
+GRID = (256, 144)
+"""The most single pixels that `Frame.sampled` gives, across and down."""
+
+
+class Reduced(NamedTuple):
+    half: Image
+    samples: Image
+    """A `GRID` of the whole picture's single pixels."""
 
 
 class LargePicture:
-    """A picture that is at hand at half its size, and made whole only for those who ask."""
+    """A picture that is made at half its size, or whole, by the first thread that asks."""
 
     def __init__(
-        self, half: Image, samples: Image, size: tuple[int, int], make: Callable[[], Image]
+        self, size: tuple[int, int], reduce: Callable[[], Reduced], make: Callable[[], Image]
     ) -> None:
-        """`samples` is a grid of its single pixels."""
-        self.half, self.samples, self.size = half, samples, size
+        """Each function is called at most once, and never both at a time."""
+        self.size = size
+        self._reduced: Reduced | Callable[[], Reduced] = reduce
         self._whole: Image | Callable[[], Image] = make
         self._lock = threading.Lock()
+
+    def reduced(self) -> Reduced:
+        with self._lock:
+            if callable(self._reduced):
+                self._reduced = self._reduced()
+            return self._reduced
 
     def whole(self) -> Image:
         with self._lock:
@@ -76,14 +91,18 @@ class Frame:
     def resized(self, width: int, height: int) -> Image:
         """A new array."""
         held = vars(self)["image"]
-        if isinstance(held, LargePicture) and np.all(held.half.shape[:2] >= np.r_[height, width]):
-            return resize(held.half, width, height)
+        if (
+            isinstance(held, LargePicture)
+            and 2 * width <= held.size[0]
+            and 2 * height <= held.size[1]
+        ):
+            return resize(held.reduced().half, width, height)
         return resize(self.image, width, height)
 
     def sampled(self, width: int, height: int) -> Image:
-        """Single pixels, so that their noise is kept, on a grid of up to `SAMPLES` each way."""
+        """Single pixels, so that their noise is kept, on a grid of up to `GRID`."""
         held = vars(self)["image"]
-        pixels = held.samples if isinstance(held, LargePicture) else held
+        pixels = held.reduced().samples if isinstance(held, LargePicture) else held
         return cv2.resize(pixels, (width, height), interpolation=cv2.INTER_NEAREST)
 
     def __repr__(self) -> str:

@@ -1,6 +1,7 @@
-"""Video from 1440p up is analysed from a half-size copy."""
+"""Video from 1080p up is analysed from a half-size copy."""
 
 import pickle
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
 import av
@@ -10,8 +11,9 @@ import pytest
 
 from shoalrt import Frame
 from shoalrt.demo import demo_picture
+from shoalrt.frame import GRID
 from shoalrt.overlay import annotated
-from shoalrt.picture.faults import emptiness
+from shoalrt.picture.faults import GLANCE, emptiness
 from shoalrt.video.file import VideoFile
 from shoalrt.video.picture import Converter
 from tests.runtime.clips import numbered, write_clip
@@ -39,6 +41,29 @@ def test_the_half_has_the_colours_of_the_whole(tmp_path, layout, tags):
     assert np.array_equal(frame.resized(*SIZE), frame.image)
 
 
+@pytest.mark.parametrize("layout", ["yuv420p", "yuv422p10le"])
+@pytest.mark.parametrize("size", [(1920, 1080), (1442, 1082), (1080, 1920)])
+def test_at_1080p_any_thread_gets_exactly_what_the_whole_gives(size, layout):
+    def views(frame):
+        return frame.resized(640, 384), frame.sampled(*GRID), frame.sampled(*GLANCE), frame.image
+
+    noise = np.random.default_rng(0).integers(0, 256, (4, *size[::-1], 3), np.uint8)
+    decoded = [av.VideoFrame.from_ndarray(n, "rgb24").reformat(format=layout) for n in noise]
+    convert = Converter(None, "")
+    expected = [views(Frame(convert(frame))) for frame in decoded]
+    frames = [Frame(convert.deferred(frame)) for frame in decoded]
+    with ThreadPoolExecutor(4) as pool:
+        np.testing.assert_equal(list(pool.map(views, 2 * frames)), 2 * expected)
+
+
+def test_a_frame_that_cannot_be_converted_fails_where_it_is_decoded():
+    convert, frame = Converter(None, ""), av.VideoFrame(1920, 1080, "yuv420p")
+    convert.deferred(frame)
+    frame.colorspace = 10  # BT.2020 with constant luminance
+    with pytest.raises(av.FFmpegError):
+        convert.deferred(frame)
+
+
 def test_faint_noise_still_tells_clear_water_from_a_blank_picture():
     planes = np.full((2160, 2560), 128, np.uint8)
     planes[:1440] = np.random.default_rng(0).normal(100, 0.3, (1440, 2560)).round()
@@ -46,10 +71,11 @@ def test_faint_noise_still_tells_clear_water_from_a_blank_picture():
     assert emptiness(Frame(Converter(None, "").deferred(decoded)), None) is None
 
 
-def test_both_are_turned_upright(tmp_path):
-    path = write_clip(tmp_path / "a.mp4", [numbered(9, *SIZE)])
+@pytest.mark.parametrize("size", [SIZE, (1080, 1920)])
+def test_both_are_turned_upright(tmp_path, size):
+    path = write_clip(tmp_path / "a.mp4", [numbered(9, *size)])
     (frame,) = VideoFile(patch_box(path, b"tkhd", 44, 0, 1 << 16, 0, -1 << 16, 0)).frames()
-    assert frame.size == frame.image.shape[1::-1] == SIZE[::-1]
+    assert frame.size == frame.image.shape[1::-1] == size[::-1]
     assert min(frame.image[0, -1, 1], frame.resized(90, 160)[0, -1, 1]) > 150
 
 

@@ -4,10 +4,10 @@ import cv2
 import numpy as np
 
 from shoalrt.arrays import Image
-from shoalrt.frame import Frame
+from shoalrt.frame import GRID, Frame
 from shoalrt.region import Region
 
-GRID, GLANCE = (256, 144), (256, 6)
+GLANCE = (GRID[0], 6)
 BLACK_LEVEL = 16
 """No sample of a black picture is brighter. It is the black of video at the wrong range."""
 BLANK_RANGE, BLANK_DEVIATION = 4, 0.3

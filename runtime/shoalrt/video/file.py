@@ -2,15 +2,16 @@
 
 import os
 import threading
-from collections.abc import Generator, Iterator
+from collections.abc import Callable, Generator, Iterator
 from contextlib import closing
 from itertools import repeat, takewhile
 from pathlib import Path
 
 import av
 
+from shoalrt.arrays import Image
 from shoalrt.errors import InputError
-from shoalrt.frame import Frame
+from shoalrt.frame import Frame, LargePicture
 from shoalrt.live.address import live_address
 from shoalrt.lookahead import map_ahead
 from shoalrt.video.damage import SalvagingDecoder
@@ -58,7 +59,7 @@ class VideoFile:
 
     def frames(self, sampler: Sampler | None = None) -> Generator[Frame, None, None]:
         """The frames that `sampler` wants. The file is closed when they end."""
-        decoded = self.decode(sampler)
+        decoded = self._decode(sampler, Converter.deferred)
 
         def read(_: None) -> Frame | None:
             with self._lock:
@@ -69,7 +70,14 @@ class VideoFile:
                 yield frame
 
     def decode(self, sampler: Sampler | None = None) -> Iterator[Frame]:
-        """The same on the calling thread."""
+        """The same on the calling thread, which also converts them to RGB."""
+        return self._decode(sampler, Converter.now)
+
+    def _decode(
+        self,
+        sampler: Sampler | None,
+        picture: Callable[[Converter, av.VideoFrame], Image | LargePicture],
+    ) -> Iterator[Frame]:
         still = self.path.suffix.lower() in PICTURES  # it has no times, and its dpi is no aspect
         stream, sampler, clock = self._stream, Sampler() if still else sampler or Sampler(), Clock()
         decoder = SalvagingDecoder(self._container, stream)
@@ -83,7 +91,7 @@ class VideoFile:
         try:
             for frame, index, time_s in chosen:
                 yield Frame(
-                    convert(frame) if still else convert.deferred(frame),
+                    convert(frame) if still else picture(convert, frame),
                     index,
                     time_s,
                     bool(frame.opaque),

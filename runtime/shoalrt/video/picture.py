@@ -1,21 +1,31 @@
 """From a decoded frame to the picture that a player would show."""
 
 import struct
+import threading
 from collections import defaultdict
-from copy import copy
+from functools import partial
 
 import av
 import cv2
 import numpy as np
 from av.video.reformatter import Colorspace, Interpolation, VideoReformatter
 
-from shoalrt.arrays import Image
-from shoalrt.frame import SAMPLES, LargePicture, check_size
+from shoalrt.arrays import Array, Image
+from shoalrt.frame import GRID, LargePicture, Reduced, check_size
 
 UNSPECIFIED = 2
 HD_HEIGHT = 720
-LARGE_SHORT_SIDE = 1440
-"""From here on, half the size is enough for the overlay and for the shipped models."""
+LARGE_WIDTH, LARGE_HEIGHT = 1440, 1080
+"""From here on, half the upright size is enough for the default model."""
+HUGE_SHORT_SIDE = 1440
+"""From here on, half the size is enough for the overlay too, and it is halved before it is RGB."""
+
+
+class _Reformatters(threading.local):
+    """Setting one up takes longer than using it, and threads cannot share one."""
+
+    def __init__(self) -> None:
+        self.by_method: dict[Interpolation | None, VideoReformatter] = defaultdict(VideoReformatter)
 
 
 class Converter:
@@ -23,25 +33,53 @@ class Converter:
 
     def __init__(self, pixel_aspect: av.AVRational | None, name: object) -> None:
         self._pixel_aspect, self._name = pixel_aspect or 1, name
-        self._reformatters: dict[Interpolation | None, VideoReformatter] = defaultdict(
-            VideoReformatter
-        )
+        self._reformatters = _Reformatters()
         self._orientation: tuple[bool, ...] = ()
+        self._proven: tuple[object, ...] = ()
 
     def __call__(self, frame: av.VideoFrame) -> Image:
-        return self._rgb(frame, *self._measure(frame))
+        return self._upright(self._rgba(frame, *self._measure(frame)))
+
+    def now(self, frame: av.VideoFrame) -> Image | LargePicture:
+        """The same, but of a huge frame only a half-size copy is made for now."""
+        size = self._measure(frame)
+        if min(size) < HUGE_SHORT_SIDE:
+            return self(frame)
+        (picture := self._large(frame, size)).reduced()
+        return picture
 
     def deferred(self, frame: av.VideoFrame) -> Image | LargePicture:
-        """The same, but of a large frame only a half-size copy is made for now."""
-        width, height = self._measure(frame)
-        if min(width, height) < LARGE_SHORT_SIDE:
+        """The same, but a large frame is left to the threads that read it.
+
+        The first of each kind is not, so that one which FFmpeg cannot convert fails here.
+        """
+        width, height = self._turned(size := self._measure(frame))
+        if width < LARGE_WIDTH or height < LARGE_HEIGHT:
             return self(frame)
-        half = self._rgb(_halved(frame), width // 2, height // 2, Interpolation.AREA)
-        samples = self._rgb(frame, SAMPLES, SAMPLES, Interpolation.POINT)
-        later = copy(self)
-        later._reformatters = defaultdict(VideoReformatter)  # it may run on any thread
-        size = (height, width) if self._orientation[0] else (width, height)
-        return LargePicture(half, samples, size, lambda: later(frame))
+        picture = self._large(frame, size)
+        tags = frame.colorspace, frame.color_range, frame.color_primaries, frame.color_trc
+        if (kind := (size, frame.format.name, tags)) != self._proven:
+            picture.reduced()
+            self._proven = kind
+        return picture
+
+    def _large(self, frame: av.VideoFrame, size: tuple[int, int]) -> LargePicture:
+        reduce = partial(self._reduced, frame, *size)
+        return LargePicture(self._turned(size), reduce, partial(self, frame))
+
+    def _reduced(self, frame: av.VideoFrame, width: int, height: int) -> Reduced:
+        grid = self._turned(GRID)
+        if min(width, height) < HUGE_SHORT_SIDE:
+            whole = self._rgba(frame, width, height)
+            half = cv2.resize(whole, (width // 2, height // 2))
+            samples = cv2.resize(whole, grid, interpolation=cv2.INTER_NEAREST)
+        else:
+            half = self._rgba(_halved(frame), width // 2, height // 2, Interpolation.AREA)
+            samples = self._rgba(frame, *grid, Interpolation.POINT)
+        return Reduced(self._upright(half), self._upright(samples))
+
+    def _turned(self, size: tuple[int, int]) -> tuple[int, int]:
+        return size[::-1] if self._orientation[0] else size
 
     def _measure(self, frame: av.VideoFrame) -> tuple[int, int]:
         """Its size with square pixels. The first frame also fixes the orientation."""
@@ -50,13 +88,13 @@ class Converter:
         check_size(width, frame.height, self._name)
         return width, frame.height
 
-    def _rgb(
+    def _rgba(
         self, frame: av.VideoFrame, width: int, height: int, method: Interpolation | None = None
-    ) -> Image:
+    ) -> Array:
         # Players take untagged HD for BT.709, where FFmpeg would take it for BT.601.
         untagged_hd = frame.colorspace == UNSPECIFIED and frame.height >= HD_HEIGHT
         # FFmpeg makes RGBA so much faster than RGB that it pays to drop the alpha afterwards.
-        rgba = self._reformatters[method].reformat(
+        rgba = self._reformatters.by_method[method].reformat(
             frame,
             width=width,
             height=height,
@@ -65,7 +103,10 @@ class Converter:
             src_colorspace=Colorspace.ITU709 if untagged_hd else None,
             threads=1,
         )
-        rgb: Image = cv2.cvtColor(rgba.to_ndarray(), cv2.COLOR_RGBA2RGB)
+        return rgba.to_ndarray()
+
+    def _upright(self, rgba: Array) -> Image:
+        rgb: Image = cv2.cvtColor(rgba, cv2.COLOR_RGBA2RGB)
         transpose, mirror, upend = self._orientation
         if transpose:
             rgb = cv2.transpose(rgb)
