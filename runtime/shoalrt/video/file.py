@@ -18,6 +18,7 @@ from shoalrt.video.damage import SalvagingDecoder
 from shoalrt.video.filters import as_displayed
 from shoalrt.video.hardware import open_video
 from shoalrt.video.kinds import PICTURES
+from shoalrt.video.memory import keep_freed_pictures
 from shoalrt.video.picture import Converter
 from shoalrt.video.skipping import Skipper, can_skip
 from shoalrt.video.streams import DECODER_LIMIT, frame_interval_s, video_stream
@@ -51,6 +52,7 @@ class VideoFile:
             self._container.close()
             raise
         self.duration_s = _duration_s(self._container, self._stream)
+        keep_freed_pictures()
 
     @property
     def on_gpu(self) -> bool:
