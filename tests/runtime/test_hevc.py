@@ -43,6 +43,16 @@ def test_a_sound_file_comes_out_whole(tmp_path, decoded, name, frames):
     assert found == decoded(path, 1)[0]
 
 
+def test_a_spare_thread_changes_no_frame_and_no_verdict(tmp_path, decoded, monkeypatch):
+    path = moving_clip(tmp_path / "a.mp4", "libx265", SETTINGS, 30)
+    data = bytearray(path.read_bytes())
+    data[packets_in(path)[-2].start] = 0x7F
+    path.write_bytes(data)
+    expected = decoded(path, 1)
+    monkeypatch.setattr(threads, "HD_PIXELS", 0)
+    assert expected[1] and decoded(path, 2) == expected
+
+
 @pytest.mark.parametrize("every_s", [None, 0.3])
 @pytest.mark.parametrize("name", ["a.mp4", "a.mkv"])
 def test_an_error_in_any_packet_marks_the_same_frames(tmp_path, decoded, name, every_s):

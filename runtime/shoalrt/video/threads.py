@@ -10,6 +10,7 @@ from shoalrt.hardware import usable_cores
 
 MAX_FRAME_THREADS = 8
 """Each holds pictures of its own, and more would outrun the network."""
+HD_PIXELS = 1920 * 1088
 
 Attempt = tuple[av.Packet | None, list[av.VideoFrame] | None]
 """A packet, and the frames that it let out, or None if it failed."""
@@ -22,7 +23,8 @@ class ThreadedDecoder:
         self._lag = 0
         """How many packets late FFmpeg gives each one's frames or error."""
         if codec.name == "hevc" and not (live or codec.is_hwaccel):
-            codec.thread_type, codec.thread_count = "FRAME", min(usable_cores(), MAX_FRAME_THREADS)
+            codec.thread_type = "FRAME"
+            codec.thread_count = _frame_threads(codec.width * codec.height)
             self._lag = codec.thread_count - 1
         else:
             # H.264 flags no damaged frames with slice threads, and only some with frame threads.
@@ -57,3 +59,9 @@ class ThreadedDecoder:
             return self._stream.decode(packet)
         except av.FFmpegError:
             return None
+
+
+def _frame_threads(pixels: int) -> int:
+    """They wait for one another. Up to HD the network fills those gaps, and above it a spare."""
+    cores = usable_cores()
+    return min(cores + (cores > 1 and pixels > HD_PIXELS), MAX_FRAME_THREADS)
