@@ -1,9 +1,9 @@
-"""Decoding on the GPU (NVDEC), for the files where that changes neither verdicts nor colours.
+"""Decoding on the GPU (NVDEC), for the files where that keeps the colours and most verdicts.
 
 Why only HEVC
     FFmpeg finds damage inside an H.264 picture while it conceals it, which it does only in
-    software. In HEVC it reports only damage to the container and to headers, and it reads those
-    on the CPU either way.
+    software. In HEVC it reports mostly damage to the container and to headers, and it reads those
+    on the CPU either way. The little that it finds inside a picture is lost on the GPU.
 """
 
 from contextlib import suppress
