@@ -17,6 +17,7 @@ from shoalrt.hardware import usable_cores
 from shoalrt.video.file import VideoFile
 
 NETWORK_CALLS = 60
+REPEATS = 3
 
 
 def on_every_core(work: Callable[[], int]) -> float:
@@ -52,7 +53,7 @@ def run(video: Path, *options: str) -> dict[str, float]:
     return {"frames": summary["frames"], "fps": summary["fps"], **figures}
 
 
-def compared(pipeline: Pipeline, video: Path, repeats: int) -> dict[str, float]:
+def compared(pipeline: Pipeline, video: Path) -> dict[str, float]:
     tries = [
         {
             "floor_fps": floor_fps(pipeline, video),
@@ -60,18 +61,18 @@ def compared(pipeline: Pipeline, video: Path, repeats: int) -> dict[str, float]:
             **run(video),
             "overlay_fps": run(video, "--overlay")["fps"],
         }
-        for _ in range(repeats)
+        for _ in range(REPEATS)
     ]
     return {key: median(found[key] for found in tries) for key in tries[0]}
 
 
 def rows(clips: Sequence[Path], scratch: Path) -> Iterator[tuple[str, dict[str, float]]]:
-    """The first clip is timed three times, and the copies are made from it."""
+    """The copies are made from the first clip."""
     first = clips[0]
     with Pipeline() as pipeline:
         for clip in clips:
-            yield clip.name, compared(pipeline, clip, 3 if clip is first else 1)
+            yield clip.name, compared(pipeline, clip)
         for name, settings in COPIES.items():
-            yield name, compared(pipeline, encoded(first, scratch / "copy.mp4", *settings), 1)
+            yield name, compared(pipeline, encoded(first, scratch / "copy.mp4", *settings))
     yield "ten times as long", run(looped(first, scratch / "long.mp4", 10))
     yield "fifty times, --every 1", run(looped(first, scratch / "long.mp4", 50), "--every=1")
