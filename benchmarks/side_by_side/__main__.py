@@ -1,4 +1,4 @@
-"""Times shoalrt, its floor and its peers in one run. It takes about a quarter of an hour.
+"""Times shoalrt, its floor and its peers in one run. It takes about ten minutes.
 
 python -m benchmarks.side_by_side CLIP... [--peer FILE.onnx]... [--json FILE]
 """
