@@ -115,6 +115,20 @@ def test_a_run_with_a_teacher_resumes_with_that_teacher_alone(labelled, tmp_path
     assert (student.training.taught_by, student.licences) == (teacher.training, teacher.licences)
 
 
+def test_a_live_teacher_trains_a_head_that_has_no_labels_and_stores_nothing(labelled, tmp_path):
+    samples = [replace(s, points=None) for s in read_dataset([labelled]).samples[:10]]
+    changes = {"batch": 1, "epochs": 1, "simulated": 0, "echoes": 1, "live_teacher": True}
+    recipe = recipe_with(RECIPES["edge"], changes | {"cropped": 0, "weight_decay": 0})
+    student = Checkpoint(build("edge", width=128, height=96), ("mask", "density"), None)
+    before = student.network.density_output.weight.clone()
+    teacher = Checkpoint(Bright(NetworkConfig(192, 128)), Bright.outputs, None)
+    for _ in Trainer(student, samples, [], recipe, tmp_path, CPU, teacher).run():
+        assert not (tmp_path / LESSONS).exists()
+    trained = Checkpoint.load(tmp_path)
+    assert trained.training.examples == 20
+    assert not torch.allclose(trained.network.density_output.weight, before)
+
+
 @pytest.mark.parametrize("encoded", [False, True])
 def test_echoes_mirror_all_of_a_batch_and_tint_only_what_is_not_encoded(encoded):
     batches = []
