@@ -56,6 +56,24 @@ def moving_clip(path, codec, settings, frames):
     return path
 
 
+def packets_in(path):
+    data = path.read_bytes()
+    with av.open(str(path)) as container:
+        packets = [bytes(packet) for packet in container.demux() if packet.size]
+    return [range(start := data.index(packet), start + len(packet)) for packet in packets]
+
+
+def without_packets(path, copy, numbers):
+    """As a recorder that never received them would write it."""
+    with av.open(str(path)) as source, av.open(str(copy), "w") as output:
+        stream = output.add_stream_from_template(source.streams.video[0])
+        for number, packet in enumerate(source.demux()):
+            if packet.size and number not in numbers:
+                packet.stream = stream
+                output.mux(packet)
+    return copy
+
+
 def patch_box(path, box, offset, *numbers):
     data = bytearray(path.read_bytes())
     struct.pack_into(f">{len(numbers)}i", data, data.rindex(box) + offset, *numbers)

@@ -9,29 +9,10 @@ import pytest
 
 from shoalrt.video import threads
 from shoalrt.video.file import VideoFile
-from shoalrt.video.timing import Sampler
-from tests.runtime.clips import moving_clip
+from tests.runtime.clips import moving_clip, packets_in
 from tests.waiting import until
 
 SETTINGS = "keyint=12:scenecut=0:log-level=none"
-
-
-def packets_in(path):
-    data = path.read_bytes()
-    with av.open(str(path)) as container:
-        packets = [bytes(packet) for packet in container.demux() if packet.size]
-    return [range(start := data.index(packet), start + len(packet)) for packet in packets]
-
-
-@pytest.fixture
-def decoded(monkeypatch):
-    def decoded(path, cores, *sampling):
-        monkeypatch.setattr(threads, "usable_cores", lambda: cores)
-        video = VideoFile(path)
-        frames = video.frames(Sampler(*sampling))
-        return [(f.index, f.time_s, f.damaged or f.image.tobytes()) for f in frames], video.damage
-
-    return decoded
 
 
 @pytest.mark.parametrize("frames", [1, 3, 30])

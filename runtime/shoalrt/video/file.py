@@ -85,7 +85,7 @@ class VideoFile:
         decoder = SalvagingDecoder(self._container, stream)
         convert = Converter(None if still else stream.sample_aspect_ratio, self.path)
         packets = takewhile(lambda _: not self._closing, decoder.packets())
-        if sampler.skips and can_skip(self._container, stream):
+        if sampler.skips and can_skip(stream):
             chosen = Skipper(stream, sampler, clock).frames(decoder, packets)
         else:
             chosen = self._sampled(as_displayed(decoder.frames(packets)), sampler, clock)

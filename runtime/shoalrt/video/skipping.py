@@ -5,7 +5,6 @@ if every frame had been decoded. A frame needs the packets from its keyframe up 
 """
 
 import math
-import re
 from collections.abc import Callable, Iterable, Iterator
 from itertools import dropwhile
 
@@ -13,23 +12,19 @@ import av
 
 from shoalrt.video.damage import SalvagingDecoder
 from shoalrt.video.filters import as_displayed
-from shoalrt.video.streams import frame_interval_s
+from shoalrt.video.h264 import is_intra
+from shoalrt.video.streams import frame_interval_s, is_timestamped
 from shoalrt.video.timing import Clock, Sampler
 
 CODECS = {"h264", "hevc"}
-TIMESTAMPED = {"mov", "matroska", "mpegts"}
 PROGRESSIVE = {0, 1}
 """FFmpeg's field orders: unknown, and progressive. Deinterlacing needs a frame's neighbours."""
-SLICES = {1, 5}
 MAX_GROUP_BYTES = 32 << 20
 
 
-def can_skip(container: av.container.InputContainer, stream: av.VideoStream) -> bool:
+def can_skip(stream: av.VideoStream) -> bool:
     codec = stream.codec_context
-    kinds = container.format.name.split(",")
-    return (
-        bool(codec.name in CODECS and TIMESTAMPED & {*kinds}) and codec.field_order in PROGRESSIVE
-    )
+    return codec.name in CODECS and is_timestamped(stream) and codec.field_order in PROGRESSIVE
 
 
 class Skipper:
@@ -94,26 +89,8 @@ class Skipper:
         return chosen
 
     def _stands_alone(self, packet: av.Packet) -> bool:
-        """With intra refresh, H.264 flags as keyframes packets that are not whole pictures."""
         codec = self._stream.codec_context
-        if not packet.is_keyframe or codec.name != "h264":
-            return packet.is_keyframe
-        annex_b = not (codec.extradata or b"").startswith(b"\x01")
-        for header, start in _nal_starts(bytes(packet), annex_b):
-            if header & 0x1F in SLICES:
-                return start == 0b10001000 or start >> 4 == 0b1011  # macroblock 0, type 7 or 2: I
-        return False
-
-
-def _nal_starts(data: bytes, annex_b: bool) -> Iterator[bytes]:
-    """The first two bytes of each unit, which follow a start code or a four-byte length."""
-    if annex_b:
-        yield from (found[1] for found in re.finditer(b"\0\0\1(..)", data, re.DOTALL))
-        return
-    position = 0
-    while position + 6 <= len(data):
-        yield data[position + 4 : position + 6]
-        position += 4 + int.from_bytes(data[position : position + 4])
+        return packet.is_keyframe and (codec.name != "h264" or is_intra(packet, codec.extradata))
 
 
 def _pts(packet: av.Packet) -> float:

@@ -15,6 +15,7 @@ STRICT_CODECS = {"mjpeg", "tiff"}
 TEXT_CODECS = {"ansi", "bintext", "xbin", "idf"}
 """FFmpeg can play a text file as a video of a terminal."""
 DEFAULT_FPS = 30
+TIMESTAMPED = {"mov", "matroska", "mpegts"}
 
 
 def video_stream(container: av.container.InputContainer, name: object) -> av.VideoStream:
@@ -41,6 +42,11 @@ def tighten_hevc(stream: av.VideoStream, first: av.Packet) -> None:
         with suppress(av.FFmpegError):
             trial.decode(first)
             codec.options |= STRICT
+
+
+def is_timestamped(stream: av.VideoStream) -> bool:
+    """Whether each packet says when its frame is shown."""
+    return not TIMESTAMPED.isdisjoint(stream.container.format.name.split(","))
 
 
 def frame_interval_s(stream: av.VideoStream) -> float:

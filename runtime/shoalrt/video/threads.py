@@ -7,61 +7,79 @@ from itertools import chain
 import av
 
 from shoalrt.hardware import usable_cores
+from shoalrt.video.reordering import Attempt, Deepened, most_threads
+from shoalrt.video.streams import is_timestamped
 
 MAX_FRAME_THREADS = 8
 """Each holds pictures of its own, and more would outrun the network."""
 HD_PIXELS = 1920 * 1088
-
-Attempt = tuple[av.Packet | None, list[av.VideoFrame] | None]
-"""A packet, and the frames that it let out, or None if it failed."""
 
 
 class ThreadedDecoder:
     def __init__(self, stream: av.VideoStream, *, live: bool) -> None:
         """Frame threads hold frames back, so a `live` stream has none."""
         self._stream, codec = stream, stream.codec_context
-        self._lag = 0
+        threads = 1 if live or codec.is_hwaccel else _frame_threads(stream)
+        h264 = codec.name == "h264"
+        self.reach = threads + codec.reorder_depth if h264 else 0
+        """For so many frames after a corrupt one, even a keyframe can be spoilt.
+
+        H.264's decoder adds what an error left of a block to the next picture on that thread.
+        """
+        self._lag = threads - 1
         """How many packets late FFmpeg gives each one's frames or error."""
-        if codec.name == "hevc" and not (live or codec.is_hwaccel):
-            codec.thread_type = "FRAME"
-            codec.thread_count = _frame_threads(codec.width * codec.height)
-            self._lag = codec.thread_count - 1
+        self._deepened = Deepened(codec, threads) if h264 and threads > 1 else None
+        if threads > 1:
+            codec.thread_type, codec.thread_count = "FRAME", threads
         else:
-            # H.264 flags no damaged frames with slice threads, and only some with frame threads.
-            codec.thread_type = "NONE" if codec.name == "h264" else "SLICE"
+            # H.264 flags no damaged frames with slice threads.
+            codec.thread_type = "NONE" if h264 else "SLICE"
             codec.thread_count = max(usable_cores() - 1, 1)  # the network needs one
 
     def attempts(self, packets: Iterable[av.Packet | None]) -> Iterator[Attempt]:
         """In the order that one thread would give. Each None, and the end, empties the decoder."""
+        attempts = self._without_lag(packets)
+        return self._deepened(attempts) if self._deepened else attempts
+
+    def _without_lag(self, packets: Iterable[av.Packet | None]) -> Iterator[Attempt]:
         waiting: deque[av.Packet] = deque()
         for packet in chain(packets, [None]):
             # PyAV's flush stops silently at an error, so padding pushes the last packets through.
-            for sent in [self._padding()] * self._lag if packet is None else [packet]:
+            for sent in self._padding() if packet is None else [packet]:
                 waiting.append(sent)
-                frames = self._attempt(sent)
+                attempt = self._attempt(sent)
                 if len(waiting) > self._lag:
-                    yield waiting.popleft(), frames
+                    yield attempt._replace(packet=waiting.popleft())
             if packet is None:
-                frames = self._attempt(None)
+                attempt = self._attempt(None)
                 self._stream.codec_context.flush_buffers()
                 waiting.clear()
-                yield None, frames
+                yield attempt
 
-    def _padding(self) -> av.Packet:
-        """Too short to hold a unit of HEVC, so it decodes to nothing, with no error."""
-        packet = av.Packet(b"\0")
+    def _padding(self) -> Iterator[av.Packet]:
+        """Too short to hold a picture, which is no error while pictures are being skipped."""
+        codec, packet = self._stream.codec_context, av.Packet(b"\0")
         if time_base := self._stream.time_base:
             packet.time_base = time_base  # which the frames that it lets out are given
-        return packet
+        skipping, codec.skip_frame = codec.skip_frame, "ALL"
+        yield from [packet] * self._lag
+        codec.skip_frame = skipping
 
-    def _attempt(self, packet: av.Packet | None) -> list[av.VideoFrame] | None:
+    def _attempt(self, packet: av.Packet | None) -> Attempt:
         try:
-            return self._stream.decode(packet)
+            return Attempt(packet, False, self._stream.decode(packet))
         except av.FFmpegError:
-            return None
+            return Attempt(packet, True, [])
 
 
-def _frame_threads(pixels: int) -> int:
+def _frame_threads(stream: av.VideoStream) -> int:
     """They wait for one another. Up to HD the network fills those gaps, and above it a spare."""
-    cores = usable_cores()
-    return min(cores + (cores > 1 and pixels > HD_PIXELS), MAX_FRAME_THREADS)
+    codec, cores = stream.codec_context, usable_cores()
+    large = codec.width * codec.height > HD_PIXELS
+    threads = min(cores + (cores > 1 and large), MAX_FRAME_THREADS)
+    if codec.name == "hevc":
+        return threads
+    if codec.name == "h264" and is_timestamped(stream):
+        # Up to HD one thread keeps several cores busy, and each more holds pictures back.
+        return max(min(threads, threads if large else cores // 2, most_threads(codec)), 1)
+    return 1
