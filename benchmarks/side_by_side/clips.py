@@ -5,7 +5,7 @@ from pathlib import Path
 
 import av
 
-FRAMES = 180
+FRAMES = 360
 COPIES = {
     "480p H.264": ("libx264", 854, 480, 2.5e6),
     "1080p HEVC": ("libx265", 1920, 1080, 8e6),
@@ -20,12 +20,12 @@ ENCODERS = {
 
 
 def encoded(video: Path, copy: Path, codec: str, width: int, height: int, rate: float) -> Path:
-    """Its first frames, and half as many at 4K."""
+    """Its first frames."""
     with av.open(str(video.resolve())) as source, av.open(str(copy), "w") as output:
         stream = output.add_stream(codec, rate=30, options=ENCODERS[codec])
         encoder = stream.codec_context
         encoder.width, encoder.height, encoder.bit_rate = width, height, int(rate)
-        frames = islice(source.decode(video=0), FRAMES // (1 + (height > 1080)))
+        frames = islice(source.decode(video=0), FRAMES)
         for frame in frames:
             scaled = frame.reformat(width, height, "yuv420p")
             scaled.pts, scaled.pict_type = None, av.video.frame.PictureType.NONE

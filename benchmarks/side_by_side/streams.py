@@ -54,15 +54,15 @@ def run(video: Path, *options: str) -> dict[str, float]:
 
 
 def compared(pipeline: Pipeline, video: Path) -> dict[str, float]:
-    tries = [
-        {
-            "floor_fps": floor_fps(pipeline, video),
-            "python_fps": python_fps(pipeline, video),
-            **run(video),
-            "overlay_fps": run(video, "--overlay")["fps"],
-        }
-        for _ in range(REPEATS)
-    ]
+    """A shared host's speed drifts, so each try is set against the floor on both sides of it."""
+    tries, before = [], floor_fps(pipeline, video)
+    for _ in range(REPEATS):
+        found = {"python_fps": python_fps(pipeline, video), **run(video)}
+        floor = (before + (before := floor_fps(pipeline, video))) / 2
+        shares = {"python_share": found["python_fps"] / floor, "share": found["fps"] / floor}
+        tries.append({"floor_fps": floor, **found, **shares})
+    for found in tries:
+        found["overlay_fps"] = run(video, "--overlay")["fps"]
     return {key: median(found[key] for found in tries) for key in tries[0]}
 
 

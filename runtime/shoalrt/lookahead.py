@@ -10,15 +10,15 @@ Outcome = TypeVar("Outcome")
 
 
 def map_ahead(
-    function: Callable[[Item], Outcome], items: Iterable[Item], workers: int
+    function: Callable[[Item], Outcome], items: Iterable[Item], workers: int, spare: int = 1
 ) -> Generator[Outcome, None, None]:
-    """`map` in order, on threads that stay only a few items ahead and end when it is closed."""
+    """`map` in order, on threads that stay `spare` items ahead and end when it is closed."""
     pool = ThreadPoolExecutor(workers, "shoalrt")
     pending: deque[Future[Outcome]] = deque()
     try:
         for item in items:
             pending.append(pool.submit(function, item))
-            if len(pending) > workers + 1:
+            if len(pending) > workers + spare:
                 yield pending.popleft().result()
         while pending:
             yield pending.popleft().result()

@@ -81,9 +81,10 @@ class Result:
         """The share of the frame, or of the region, that fish cover, from 0 to 1."""
         if self.scores is None:
             return None
-        fish = self.scores.max(0) > 0
-        inside = self.region.coverage(fish.shape[1], fish.shape[0]) if self.region else None
-        return float(np.average(fish, weights=inside))
+        fish = (self.scores > 0).any(0)
+        if self.region:
+            return float(np.average(fish, weights=self.region.coverage(*fish.shape[::-1])))
+        return int(np.count_nonzero(fish)) / fish.size
 
     @cached_property
     def crowding(self) -> float | None:

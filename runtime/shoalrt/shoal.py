@@ -1,7 +1,6 @@
 """How the fish of a density map are gathered."""
 
 import cv2
-import numpy as np
 
 from shoalrt.arrays import Floats
 
@@ -19,8 +18,6 @@ def crowding(density: Floats) -> float:
 
 def centre(density: Floats) -> tuple[float, float]:
     """The mean position, as fractions of the width and the height. The map must not be empty."""
-    x, y = (
-        float(np.average((np.arange(len(profile)) + 0.5) / len(profile), weights=profile))
-        for profile in (density.sum(0), density.sum(1))
-    )
-    return x, y
+    moments, (height, width) = cv2.moments(density), density.shape
+    x, y = (moments[name] / moments["m00"] + 0.5 for name in ("m10", "m01"))
+    return x / width, y / height

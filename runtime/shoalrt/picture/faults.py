@@ -62,8 +62,6 @@ class FreezeWatch:
         else:
             quiet = np.count_nonzero(samples != last) < ALIVE_SHARE * samples.size
             step_s = min(time_s - self._last_s, FROZEN_S)
-            self._quiet_s = float(
-                np.clip(self._quiet_s + (step_s if quiet else -step_s), 0, FROZEN_S)
-            )
+            self._quiet_s = min(max(self._quiet_s + (step_s if quiet else -step_s), 0), FROZEN_S)
         self._last, self._last_s = samples, time_s
         return time_s - self._since_s > FROZEN_S + 1e-6 and self._quiet_s > FROZEN_S / 2

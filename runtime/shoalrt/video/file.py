@@ -26,6 +26,8 @@ from shoalrt.video.timing import Clock, Sampler
 
 ONE_PICTURE = {"pattern_type": "none"}
 """Or FFmpeg takes the name `100%d.jpg` for a numbered series."""
+READ_AHEAD = 4
+"""B-frames come in bursts, since they wait for the frame after them."""
 BAD_PICTURE = "not a picture of up to 8K that can be read. Copy it again, or save it as a JPEG."
 
 
@@ -67,7 +69,7 @@ class VideoFile:
             with self._lock:
                 return None if self._closing else next(decoded, None)
 
-        with closing(self), closing(map_ahead(read, repeat(None), 1)) as ahead:
+        with closing(self), closing(map_ahead(read, repeat(None), 1, READ_AHEAD)) as ahead:
             while frame := next(ahead):
                 yield frame
 
