@@ -5,29 +5,38 @@ from pathlib import Path
 
 import av
 
+from shoalrt.video.hdr import HLG
+
+BT2020 = 9
 FRAMES = 360
 COPIES = {
     "480p H.264": ("libx264", 854, 480, 2.5e6),
     "1080p HEVC": ("libx265", 1920, 1080, 8e6),
+    "1080p HEVC, HLG": ("libx265", 1920, 1080, 8e6, True),
     "4K H.264": ("libx264", 3840, 2160, 45e6),
     "4K HEVC": ("libx265", 3840, 2160, 30e6),
 }
-"""Encoder, width, height and bits per second, which are about what cameras use."""
+"""Encoder, width, height and bits per second, about as cameras have them, and whether it is HDR."""
 ENCODERS = {
     "libx264": {"preset": "superfast"},
     "libx265": {"preset": "ultrafast", "x265-params": "log-level=none"},
 }
 
 
-def encoded(video: Path, copy: Path, codec: str, width: int, height: int, rate: float) -> Path:
-    """Its first frames."""
+def encoded(
+    video: Path, copy: Path, codec: str, width: int, height: int, rate: float, hdr: bool = False
+) -> Path:
+    """Its first frames. For `hdr` they get 10 bits and HLG's tags, which is enough for timing."""
     with av.open(str(video.resolve())) as source, av.open(str(copy), "w") as output:
         stream = output.add_stream(codec, rate=30, options=ENCODERS[codec])
         encoder = stream.codec_context
         encoder.width, encoder.height, encoder.bit_rate = width, height, int(rate)
+        encoder.pix_fmt = "yuv420p10le" if hdr else "yuv420p"
+        if hdr:
+            encoder.color_trc, encoder.color_primaries, encoder.colorspace = HLG, BT2020, BT2020
         frames = islice(source.decode(video=0), FRAMES)
         for frame in frames:
-            scaled = frame.reformat(width, height, "yuv420p")
+            scaled = frame.reformat(width, height, encoder.pix_fmt)
             scaled.pts, scaled.pict_type = None, av.video.frame.PictureType.NONE
             output.mux(stream.encode(scaled))
         output.mux(stream.encode(None))

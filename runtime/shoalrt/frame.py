@@ -9,7 +9,7 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
-from shoalrt.arrays import Image
+from shoalrt.arrays import Array, Image
 from shoalrt.errors import InputError
 from shoalrt.resize import resize
 
@@ -19,9 +19,11 @@ GRID = (256, 144)
 
 
 class Reduced(NamedTuple):
-    half: Image
+    half: Array
     samples: Image
     """A `GRID` of the whole picture's single pixels."""
+    shown: Callable[[Array], Image]
+    """Turns `half` into 8-bit RGB if it is not that yet, which is cheapest after a resize."""
 
 
 class LargePicture:
@@ -96,7 +98,8 @@ class Frame:
             and 2 * width <= held.size[0]
             and 2 * height <= held.size[1]
         ):
-            return resize(held.reduced().half, width, height)
+            reduced = held.reduced()
+            return reduced.shown(resize(reduced.half, width, height))
         return resize(self.image, width, height)
 
     def sampled(self, width: int, height: int) -> Image:

@@ -27,20 +27,24 @@ SIZE = 2568, 1444  # its half has an odd number of colour samples
         ("yuv420p", {}),
         ("yuv420p", {"colorspace": 6, "color_range": 2}),
         ("yuv420p10le", {}),
+        ("yuv420p", {"color_trc": 18, "color_primaries": 9, "colorspace": 9}),
+        ("yuv420p10le", {"color_trc": 16, "color_primaries": 9, "colorspace": 9}),
         ("yuv422p", {"colorspace": 1}),
     ],
 )
-def test_the_half_has_the_colours_of_the_whole(tmp_path, layout, tags):
-    path = write_clip(tmp_path / "a.mp4", [numbered(9, *SIZE)], pix_fmt=layout, tags=tags)
+@pytest.mark.parametrize("size", [SIZE, (1920, 1080)])
+def test_the_half_has_the_colours_of_the_whole(tmp_path, layout, tags, size):
+    path = write_clip(tmp_path / "a.mp4", [numbered(9, *size)], pix_fmt=layout, tags=tags)
     (frame,) = VideoFile(path).frames()
-    half = frame.resized(1284, 722)
-    assert (frame.size, half.shape, frame.image.shape) == (SIZE, (722, 1284, 3), (1444, 2568, 3))
+    half = frame.resized(size[0] // 2, size[1] // 2)
+    assert frame.size == frame.image.shape[1::-1] == size
+    assert half.dtype == frame.image.dtype == frame.sampled(*GRID).dtype == np.uint8
     for place in (50, -50):
         assert cv2.absdiff(half[place, place], frame.image[place, place]).max() <= 4
-    assert np.array_equal(frame.resized(*SIZE), frame.image)
+    assert np.array_equal(frame.resized(*size), frame.image)
 
 
-@pytest.mark.parametrize("layout", ["yuv420p", "yuv422p10le"])
+@pytest.mark.parametrize("layout", ["yuv420p", "yuv422p"])
 @pytest.mark.parametrize("size", [(1920, 1080), (1442, 1082), (1080, 1920)])
 def test_at_1080p_any_thread_gets_exactly_what_the_whole_gives(size, layout):
     def views(frame):

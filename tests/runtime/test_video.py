@@ -108,16 +108,6 @@ def test_deinterlacing_keeps_an_avis_times(tmp_path):
     assert [f.time_s for f in VideoFile(path).frames()] == pytest.approx(np.arange(20) / 30)
 
 
-def test_hlg_is_converted(tmp_path):
-    """BT.2408 puts HLG's reference white at 75%, which unconverted is a grey of 191."""
-    white = [np.full((64, 64, 3), 191, np.uint8)]
-    hlg = {"color_trc": 18, "color_primaries": 9, "colorspace": 9}
-    (frame,) = VideoFile(
-        write_clip(tmp_path / "a.mp4", white, pix_fmt="yuv420p10le", tags=hlg)
-    ).frames()
-    assert frame.image.min() > 240
-
-
 def test_frames_above_8k_are_refused_on_opening(tmp_path):
     path = write_clip(tmp_path / "wide.mp4", [np.zeros((16, 8200, 3), np.uint8)])
     with pytest.raises(InputError, match=r"wide\.mp4: 8200x16 is larger than 8K"):

@@ -14,7 +14,7 @@ from shoalrt.errors import InputError
 from shoalrt.live.address import LISTENING, Address
 from shoalrt.live.inbox import Inbox
 from shoalrt.video.damage import SalvagingDecoder
-from shoalrt.video.filters import as_displayed
+from shoalrt.video.interlacing import progressive
 from shoalrt.video.picture import Converter
 from shoalrt.video.streams import DECODER_LIMIT, video_stream
 
@@ -89,7 +89,7 @@ class NetworkReader:
     def _receive(self, container: av.container.InputContainer) -> None:
         stream = video_stream(container, self._address.name)
         decoder, convert = SalvagingDecoder(container, stream, live=True), None
-        for frame in as_displayed(decoder.frames(self._timely(decoder.packets()))):
+        for frame in progressive(decoder.frames(self._timely(decoder.packets()))):
             if not self._wanted():  # what the decoder still held is stale by now
                 return
             self._deadline = time.monotonic() + SILENCE_S

@@ -15,8 +15,8 @@ from shoalrt.frame import Frame, LargePicture
 from shoalrt.live.address import live_address
 from shoalrt.lookahead import map_ahead
 from shoalrt.video.damage import SalvagingDecoder
-from shoalrt.video.filters import as_displayed
 from shoalrt.video.hardware import open_video
+from shoalrt.video.interlacing import progressive
 from shoalrt.video.kinds import PICTURES
 from shoalrt.video.memory import keep_freed_pictures
 from shoalrt.video.picture import Converter
@@ -90,7 +90,7 @@ class VideoFile:
         if sampler.skips and can_skip(stream):
             chosen = Skipper(stream, sampler, clock).frames(decoder, packets)
         else:
-            chosen = self._sampled(as_displayed(decoder.frames(packets)), sampler, clock)
+            chosen = self._sampled(progressive(decoder.frames(packets)), sampler, clock)
         delivered = False
         try:
             for frame, index, time_s in chosen:

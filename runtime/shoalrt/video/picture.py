@@ -3,6 +3,7 @@
 import struct
 import threading
 from collections import defaultdict
+from collections.abc import Callable
 from functools import partial
 
 import av
@@ -12,6 +13,7 @@ from av.video.reformatter import Colorspace, Interpolation, VideoReformatter
 
 from shoalrt.arrays import Array, Image
 from shoalrt.frame import GRID, LargePicture, Reduced, check_size
+from shoalrt.video.hdr import is_hdr, tone_map
 
 UNSPECIFIED = 2
 HD_HEIGHT = 720
@@ -38,7 +40,7 @@ class Converter:
         self._proven: tuple[object, ...] = ()
 
     def __call__(self, frame: av.VideoFrame) -> Image:
-        return self._upright(self._rgba(frame, *self._measure(frame)))
+        return _shown(frame)(self._upright(self._pixels(frame, *self._measure(frame))))
 
     def now(self, frame: av.VideoFrame) -> Image | LargePicture:
         """The same, but of a huge frame only a half-size copy is made for now."""
@@ -69,14 +71,16 @@ class Converter:
 
     def _reduced(self, frame: av.VideoFrame, width: int, height: int) -> Reduced:
         grid = self._turned(GRID)
-        if min(width, height) < HUGE_SHORT_SIDE:
-            whole = self._rgba(frame, width, height)
+        plain = frame.width == width and frame.format.components[0].bits == 8 and not is_hdr(frame)
+        if plain and min(width, height) < HUGE_SHORT_SIDE:  # FFmpeg has a quick way for those
+            whole = self._pixels(frame, width, height)
             half = cv2.resize(whole, (width // 2, height // 2))
             samples = cv2.resize(whole, grid, interpolation=cv2.INTER_NEAREST)
         else:
-            half = self._rgba(_halved(frame), width // 2, height // 2, Interpolation.AREA)
-            samples = self._rgba(frame, *grid, Interpolation.POINT)
-        return Reduced(self._upright(half), self._upright(samples))
+            half = self._pixels(_halved(frame), width // 2, height // 2, Interpolation.AREA)
+            samples = self._pixels(frame, *grid, Interpolation.POINT)
+        shown = _shown(frame)
+        return Reduced(self._upright(half), shown(self._upright(samples)), shown)
 
     def _turned(self, size: tuple[int, int]) -> tuple[int, int]:
         return size[::-1] if self._orientation[0] else size
@@ -88,25 +92,25 @@ class Converter:
         check_size(width, frame.height, self._name)
         return width, frame.height
 
-    def _rgba(
+    def _pixels(
         self, frame: av.VideoFrame, width: int, height: int, method: Interpolation | None = None
     ) -> Array:
         # Players take untagged HD for BT.709, where FFmpeg would take it for BT.601.
         untagged_hd = frame.colorspace == UNSPECIFIED and frame.height >= HD_HEIGHT
         # FFmpeg makes RGBA so much faster than RGB that it pays to drop the alpha afterwards.
-        rgba = self._reformatters.by_method[method].reformat(
+        converted = self._reformatters.by_method[method].reformat(
             frame,
             width=width,
             height=height,
             interpolation=method,
-            format="rgba",
+            format="rgb48le" if is_hdr(frame) else "rgba",
             src_colorspace=Colorspace.ITU709 if untagged_hd else None,
             threads=1,
         )
-        return rgba.to_ndarray()
+        return converted.to_ndarray()
 
-    def _upright(self, rgba: Array) -> Image:
-        rgb: Image = cv2.cvtColor(rgba, cv2.COLOR_RGBA2RGB)
+    def _upright(self, pixels: Array) -> Array:
+        rgb = cv2.cvtColor(pixels, cv2.COLOR_RGBA2RGB) if pixels.shape[2] == 4 else pixels
         transpose, mirror, upend = self._orientation
         if transpose:
             rgb = cv2.transpose(rgb)
@@ -115,9 +119,13 @@ class Converter:
         return rgb
 
 
+def _shown(frame: av.VideoFrame) -> Callable[[Array], Image]:
+    return tone_map(frame) if is_hdr(frame) else np.asarray
+
+
 def _halved(frame: av.VideoFrame) -> av.VideoFrame:
     """OpenCV does this three times as fast as FFmpeg, which is left the rarer layouts."""
-    if frame.format.name not in ("yuv420p", "yuvj420p"):
+    if frame.format.name not in ("yuv420p", "yuvj420p") or is_hdr(frame):
         return frame
     half = av.VideoFrame(frame.width // 2, frame.height // 2, frame.format.name)
     half.colorspace, half.color_range = frame.colorspace, frame.color_range

@@ -11,7 +11,6 @@ from itertools import dropwhile
 import av
 
 from shoalrt.video.damage import SalvagingDecoder
-from shoalrt.video.filters import as_displayed
 from shoalrt.video.h264 import is_intra
 from shoalrt.video.streams import frame_interval_s, is_timestamped
 from shoalrt.video.timing import Clock, Sampler
@@ -42,7 +41,7 @@ class Skipper:
             return packet
 
         decoded = decoder.frames(self._needed(map(checked, packets)))
-        for frame in as_displayed((f for f in decoded if f.pts in self._wanted), deinterlace=False):
+        for frame in (f for f in decoded if f.pts in self._wanted):
             yield frame, *self._wanted.pop(frame.pts)
 
     def _needed(self, packets: Iterable[av.Packet]) -> Iterator[av.Packet | None]:

@@ -1,4 +1,4 @@
-"""Deinterlacing and tone mapping, for the frames that need them."""
+"""Deinterlacing, for the frames that need it."""
 
 from collections.abc import Iterable, Iterator
 from fractions import Fraction
@@ -6,32 +6,21 @@ from fractions import Fraction
 import av
 from av.filter import Graph
 
-DEINTERLACE = ("bwdif", "mode=send_frame")
-TONE_MAP = ("scale", "out_transfer=bt709:out_primaries=bt709:intent=relative_colorimetric")
-HDR_TRANSFERS = {16, 18}
-"""PQ and HLG."""
 
-
-def as_displayed(
-    frames: Iterable[av.VideoFrame], *, deinterlace: bool = True
-) -> Iterator[av.VideoFrame]:
-    """One progressive, standard-range frame for each frame."""
+def progressive(frames: Iterable[av.VideoFrame]) -> Iterator[av.VideoFrame]:
+    """One frame for each frame."""
     graph: Graph | None = None
     current: tuple[object, ...] = ()
     for frame in frames:
-        needs = {
-            DEINTERLACE: deinterlace and frame.interlaced_frame,
-            TONE_MAP: frame.color_trc in HDR_TRANSFERS,
-        }
-        filters = [spec for spec, needed in needs.items() if needed]
-        if (wanted := (filters, frame.width, frame.height, frame.format.name)) != current:
+        kind = frame.interlaced_frame, frame.width, frame.height, frame.format.name
+        if kind != current:
             yield from _through(graph, None)
-            graph, current = _graph(frame, filters) if filters else None, wanted
+            graph, current = _graph(frame) if frame.interlaced_frame else None, kind
         yield from _through(graph, frame) if graph else [frame]
     yield from _through(graph, None)
 
 
-def _graph(frame: av.VideoFrame, filters: list[tuple[str, str]]) -> Graph:
+def _graph(frame: av.VideoFrame) -> Graph:
     graph = Graph()
     source = graph.add(
         "buffer",
@@ -41,7 +30,7 @@ def _graph(frame: av.VideoFrame, filters: list[tuple[str, str]]) -> Graph:
         colorspace=str(frame.colorspace),
         range=str(frame.color_range),
     )
-    graph.link_nodes(source, *(graph.add(*spec) for spec in filters), graph.add("buffersink"))
+    graph.link_nodes(source, graph.add("bwdif", "mode=send_frame"), graph.add("buffersink"))
     graph.configure()
     return graph
 
