@@ -7,7 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from shoalrt.video import threads
-from shoalrt.video.h264 import LossWatch, _numbering, _Unit
+from shoalrt.video.h264 import LossWatch, _sequence, _Unit
 from tests.runtime.clips import moving_clip, packets_in, without_packets
 
 GROUPS = "keyint=12:scenecut=0:b-adapt=0:qp=10"
@@ -45,14 +45,33 @@ def test_a_sound_file_comes_out_whole(tmp_path, decoded, name, kind):
     assert decoded(path, 8, 0.3, 0.2) == decoded(path, 1, 0.3, 0.2)
 
 
-@pytest.mark.parametrize("cores", [1, 8])
-def test_unlike_recordings_joined_into_one_file_are_sound(tmp_path, decoded, cores):
+@pytest.mark.parametrize("cores", [1, 2, 8])
+@pytest.mark.parametrize("overlap", [0, 3, 20])
+def test_unlike_recordings_joined_into_one_file_are_sound(tmp_path, decoded, cores, overlap):
     parts = [clip(tmp_path / f"{kind}.ts", kind, 20) for kind in ("forward", "matrices", "open")]
-    (joined := tmp_path / "a.ts").write_bytes(b"".join(part.read_bytes() for part in parts))
-    found = [frame[2] for frame in decoded(joined, cores)[0]]
-    whole = [frame[2] for part in parts for frame in decoded(part, 1)[0]]
-    assert len(found) == 60 and sum(a == b for a, b in zip(found, whole, strict=True)) >= 20
-    assert set(found) <= {True, *whole}
+    with av.open(str(joined := tmp_path / "a.ts"), "w") as output:
+        for number, part in enumerate(parts):
+            with av.open(str(part)) as source:
+                if not number:
+                    stream = output.add_stream_from_template(source.streams.video[0])
+                for place, packet in enumerate(list(source.demux())[:-1]):
+                    packet.pts += 3003 * (60 + number * (20 - overlap))
+                    packet.dts, packet.stream = 20 * number + place, stream
+                    output.mux(packet)
+    found, damage = decoded(joined, cores)
+    assert [f[2] for f in found] == [f[2] for part in parts for f in decoded(part, 1)[0]]
+    assert not damage
+
+
+@pytest.mark.parametrize("every_s", [0.2, 0.5])
+def test_sampling_a_cut_with_intra_refresh_and_b_frames_loses_nothing(tmp_path, decoded, every_s):
+    path = moving_clip(tmp_path / "a.mkv", "libx264", f"{GROUPS}:intra-refresh=1:bframes=3", 120)
+    with av.open(str(path)) as container:
+        start = [n for n, packet in enumerate(container.demux()) if packet.is_keyframe][1]
+    cut = without_packets(path, tmp_path / "b.mkv", range(start))
+    expected = decoded(cut, 1, every_s)
+    assert len(expected[0]) > 5
+    assert all(decoded(cut, cores, every_s) == expected for cores in (2, 3, 4, 8))
 
 
 @pytest.mark.parametrize("kind", KINDS)
@@ -134,10 +153,10 @@ def golomb(*numbers):
 def test_the_numbering_is_found_behind_fields_that_x264_does_not_write(order, gaps):
     whole_list, default_list = f"1{golomb(*[1] * 16)}", f"1{golomb(16)}"  # steps of 1, and of -8
     lists = f"1{whole_list}0{default_list}0000{default_list}"
-    fields = f"{golomb(0, 1, 0, 0)}0{lists}{golomb(5)}{order}{golomb(2)}{gaps:d}"
+    fields = f"{golomb(0, 1, 0, 0)}0{lists}{golomb(5)}{order}{golomb(2)}{gaps:d}{golomb(9, 5)}0"
     padded = fields.ljust(8 * (size := len(fields) // 8 + 1), "1")
     unit = _Unit(memoryview(b"\x67\x64\x00\x28" + int(padded, 2).to_bytes(size)))
-    assert _numbering(unit) == (9, gaps)
+    assert _sequence(unit) == (0, None if gaps else 9, True)
 
 
 @pytest.fixture(scope="module", params=["a.mp4", "a.ts"])
@@ -152,3 +171,13 @@ def test_any_bytes_can_be_read_and_a_first_packet_follows_no_loss(stream, start,
     packet = av.Packet(start + bytes([kind]) + rest)
     packet.pts, packet.time_base = 0, stream.time_base
     assert not LossWatch(stream).follows_loss(packet)
+
+
+def test_parameter_sets_that_disagree_turn_the_watch_off(tmp_path):
+    path = without_packets(clip(tmp_path / "a.mp4", "forward"), tmp_path / "b.mp4", [5])
+    fields = f"{golomb(1, 5, 2, 1)}0{golomb(9, 5)}1".ljust(32, "1")
+    other = av.Packet(b"\0\0\0\x08\x67\x42\x00\x28" + int(fields, 2).to_bytes(4))
+    for first, noticed in (([], 1), ([other], 0)):
+        with av.open(str(path)) as container:
+            watch = LossWatch(container.streams.video[0])
+            assert sum(map(watch.follows_loss, [*first, *list(container.demux())[:-1]])) == noticed

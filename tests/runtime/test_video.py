@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from shoalrt import InputError
-from shoalrt.video.file import VideoFile
+from shoalrt.video.file import READ_AHEAD, VideoFile
 from shoalrt.video.timing import Clock, Sampler
 from shoalrt.video.writer import VideoWriter
 from tests.runtime.clips import (
@@ -143,7 +143,7 @@ def test_closing_from_another_thread_ends_the_frames(tmp_path):
     closer = threading.Thread(target=video.close)
     closer.start()
     closer.join()
-    assert len(list(frames)) < 5
+    assert len(list(frames)) <= READ_AHEAD + 1
 
 
 @pytest.mark.parametrize("size", [(160, 96), (1280, 720)])

@@ -1,17 +1,15 @@
 """Decoding that goes on past damage, and keeps account of it."""
 
-import math
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 import av
-from av.video.frame import PictureType
 
 from shoalrt.video.h264 import LossWatch
 from shoalrt.video.hardware import Planar
-from shoalrt.video.reordering import MAX_DEPTH
 from shoalrt.video.streams import tighten_hevc
 from shoalrt.video.threads import ThreadedDecoder
+from shoalrt.video.trust import Trust, with_hindsight
 
 TS_PACKET_SIZES = (188, 192, 204)
 MISSING_END_S = 0.25
@@ -28,7 +26,7 @@ class SalvagingDecoder:
         self._container, self._stream, self._live = container, stream, live
         self._decoder = ThreadedDecoder(stream, live=live)
         self.corrupt = False
-        self._packets = self._periods = 0
+        self._packets = 0
         self._end_s = 0.0
 
     def frames(self, packets: Iterable[av.Packet | None]) -> Iterator[av.VideoFrame]:
@@ -36,55 +34,22 @@ class SalvagingDecoder:
         judged = self._judged(packets)
         # HEVC reports damage by the packet, and a live source's frames must not wait.
         exact = self._live or self._stream.codec_context.name == "hevc"
-        return judged if exact else _with_hindsight(judged)
+        return judged if exact else with_hindsight(judged)
 
     def _judged(self, packets: Iterable[av.Packet | None]) -> Iterator[av.VideoFrame]:
+        codec, joining = self._stream.codec_context, self._live
         # Joined midway, only H.264's decoder holds its frames back until they are whole.
-        concealing = self._live and self._stream.codec_context.name != "h264"
-        latest, healed_at, reach = -math.inf, 2, 0
-        planar = Planar() if self._stream.codec_context.is_hwaccel else None
-        for decoded, suspect in self._decode(packets):
-            frame = planar(decoded) if planar else decoded
-            self.corrupt |= frame.is_corrupt
-            spoilt = frame.is_corrupt or suspect or reach > 0
-            reach = self._decoder.reach if frame.is_corrupt else reach - 1
-            # With intra refresh no frame is a keyframe, but a whole period renews the picture.
-            healed_at = self._periods + 2 if spoilt else healed_at
-            healed = frame.key_frame or self._periods >= healed_at
-            concealing = spoilt or (concealing and not healed)
-            # A lost keyframe can make the decoder give a sound frame after a later, broken one.
-            overtaken = frame.pts is not None and frame.pts < latest
-            if suspect or frame.key_frame:
-                latest = frame.pts if suspect and frame.pts is not None else -math.inf
-            frame.opaque = concealing or (overtaken and not frame.key_frame)
-            yield frame
-
-    def _decode(self, packets: Iterable[av.Packet | None]) -> Iterator[tuple[av.VideoFrame, bool]]:
-        joining = self._live
-        broken = bad = False  # broken: from a bad packet until the next good keyframe
-        suspects: set[int] = set()  # by timestamp, as frames come out in another order
-        keys: set[int | None] = set()
+        trust = Trust(self._decoder.reach, whole=not self._live or codec.name == "h264")
+        planar = Planar() if codec.is_hwaccel else None
         for packet, failed, frames in self._decoder.attempts(packets):
-            # A transport stream's parser can flag the packet before the one that lost data.
-            heals = packet is not None and packet.is_keyframe and not bad
-            if packet and heals:
-                keys.add(packet.pts)
             bad = not joining if failed else bool(packet and packet.is_corrupt)
             joining = joining and not frames
             self.corrupt |= bad
-            broken = bad or (broken and not heals)
-            if packet and broken and packet.pts is not None:
-                suspects.add(packet.pts)
-            for frame in frames:
-                self._periods += frame.pts in keys
-                keys.discard(frame.pts)
-                if frame.pts is None:
-                    yield frame, broken
-                    continue
-                # After a loss the decoder can drop frames, and the next one inherits the doubt.
-                due = {pts for pts in suspects if pts <= frame.pts}
-                suspects -= due
-                yield frame, frame.pts in due or bool(due and not frame.key_frame)
+            trust.note(packet, bad=bad)
+            for frame in map(planar, frames) if planar else frames:
+                self.corrupt |= frame.is_corrupt
+                frame.opaque = trust.doubts(frame)
+                yield frame
 
     def packets(self) -> Iterator[av.Packet]:
         watch = LossWatch(self._stream) if self._stream.codec_context.name == "h264" else None
@@ -115,20 +80,6 @@ class SalvagingDecoder:
             return self._end_s < (self._stream.frames - 1) * (self._stream.time_base or 0)
         # Its index and not its number of frames, which also counts those that an edit trims away.
         return "mov" in kinds and self._packets < len(self._stream.index_entries)
-
-
-def _with_hindsight(frames: Iterable[av.VideoFrame]) -> Iterator[av.VideoFrame]:
-    """B-frames are built on frames that are shown after them, and so wait for their verdict."""
-    held: list[av.VideoFrame] = []
-    for frame in frames:
-        if frame.is_corrupt:
-            for earlier in held:
-                earlier.opaque = True
-        held.append(frame)
-        if frame.pict_type != PictureType.B or len(held) > MAX_DEPTH:
-            yield from held
-            held = []
-    yield from held
 
 
 def _seconds(clock: str) -> float:

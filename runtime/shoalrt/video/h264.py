@@ -4,6 +4,7 @@ import math
 import re
 from collections.abc import Iterator
 from contextlib import suppress
+from itertools import islice
 from typing import NamedTuple
 
 import av
@@ -14,8 +15,6 @@ SLICE, IDR_SLICE, SEQUENCE_SET = 1, 5, 7
 TYPE_B, TYPE_I = 1, 2
 HEADER_BYTES = 64
 """Enough of a unit for the fields that are read, unless scaling lists come before them."""
-FIRST_SET = 8
-"""Where the first sequence parameter set starts in an MP4's or Matroska's record."""
 HIGH_PROFILES = {44, 83, 86, 100, 110, 118, 122, 128, 134, 135, 138, 139, 244}
 LATE = 1.5
 """In frame intervals, after the latest timestamp so far."""
@@ -41,16 +40,16 @@ class _Unit:
         return self.bits(2 * (self._bits.index("1", self._place) - self._place) + 1) - 1
 
 
-class _Numbering(NamedTuple):
-    bits: int
-    """The width of `frame_num`."""
-    has_gaps: bool
-    """Whether a sound stream may skip numbers, or they cannot be read."""
+class _Sequence(NamedTuple):
+    id: int
+    number_bits: int | None
+    """The width of `frame_num`. None if a sound stream may skip numbers, or they cannot be read."""
+    has_fields: bool
 
 
-def _numbering(unit: _Unit) -> _Numbering:
+def _sequence(unit: _Unit) -> _Sequence:
     """From a sequence parameter set (7.3.2.1.1)."""
-    profile, *_ = unit.bits(8), unit.bits(16), unit.number()
+    profile, _, set_id = unit.bits(8), unit.bits(16), unit.number()
     separate_planes = False
     if profile in HIGH_PROFILES:
         full_chroma = unit.number() == 3
@@ -66,8 +65,17 @@ def _numbering(unit: _Unit) -> _Numbering:
         _ = unit.bits(1), unit.number(), unit.number()
         for _ in range(unit.number()):
             unit.number()
-    unit.number()
-    return _Numbering(bits, bool(unit.bits(1)) or separate_planes)
+    _, has_gaps, _, _ = unit.number(), unit.bits(1), unit.number(), unit.number()
+    return _Sequence(set_id, None if has_gaps or separate_planes else bits, not unit.bits(1))
+
+
+def _stated_sequences(extradata: bytes) -> Iterator[_Sequence]:
+    data, starts = memoryview(extradata), _after_start_codes(memoryview(extradata))
+    if _length_bytes(extradata):
+        data, starts = data[6:], islice(_after_lengths(data[6:], 2), data[5] & 0x1F)
+    for unit in (_Unit(data[start:]) for start in starts):
+        with suppress(ValueError):
+            yield from [_sequence(unit)] if unit.kind == SEQUENCE_SET else []
 
 
 def _skip_scaling_list(unit: _Unit, size: int) -> None:
@@ -91,7 +99,7 @@ def _units(packet: av.Packet, extradata: bytes | None) -> Iterator[_Unit]:
 
 def _length_bytes(extradata: bytes) -> int:
     """From the record that MP4 and Matroska keep. 0 for a stream with start codes."""
-    return (extradata[4] & 3) + 1 if len(extradata) > 4 and extradata[0] == 1 else 0
+    return (extradata[4] & 3) + 1 if len(extradata) > 5 and extradata[0] == 1 else 0
 
 
 def _after_start_codes(data: memoryview) -> Iterator[int]:
@@ -114,59 +122,65 @@ def is_intra(packet: av.Packet, extradata: bytes | None) -> bool:
     return False
 
 
+def has_fields(extradata: bytes | None) -> bool:
+    """Whether a packet may hold half a frame."""
+    return any(sequence.has_fields for sequence in _stated_sequences(extradata or b""))
+
+
 class LossWatch:
     """FFmpeg stands the last picture in for a missing one, and flags none that are built on it."""
-
-    _numbering: _Numbering | None
-    _last_reference: int | None
 
     def __init__(self, stream: av.VideoStream) -> None:
         self._stream, self._latest_s, self._sound_from_s = stream, -math.inf, -math.inf
         self._configure(stream.codec_context.extradata or b"")
+
+    def _configure(self, extradata: bytes) -> None:
+        self._extradata, self._has_b_frames = extradata, False
+        self._number_bits = {each.id: each.number_bits for each in _stated_sequences(extradata)}
+        self._last_reference: int | None = None
 
     def follows_loss(self, packet: av.Packet) -> bool:
         """Give it every packet.
 
         In case a camera numbers its frames badly, time must jump too, unless B-frames hide that.
         """
-        if packet.has_sidedata("new_extradata"):
-            self._configure(bytes(packet.get_sidedata("new_extradata")))
-        skips = False
-        try:
-            for unit in _units(packet, self._extradata):
-                skips = self._skips(unit)
-        except ValueError:  # the decoder will judge this one
-            self._last_reference = None
+        skipped = self._read(packet)
         if packet.pts is None:
             return False
         time_s = float(packet.pts * (packet.time_base or 0))
-        lost = skips and (
+        lost = skipped and (
             self._has_b_frames or time_s - self._latest_s > LATE * frame_interval_s(self._stream)
         )
         if not packet.is_keyframe:
             self._latest_s = max(self._latest_s, time_s)
-            return lost or time_s < self._sound_from_s
+            return lost or (time_s < self._sound_from_s and not packet.is_discard)
         # A whole picture needs nothing earlier, but in an open group those shown before it do.
         self._latest_s, self._sound_from_s = time_s, time_s if lost else -math.inf
         return lost and not is_intra(packet, self._extradata)
 
-    def _configure(self, extradata: bytes) -> None:
-        self._extradata, stated = extradata, memoryview(extradata)
-        self._numbering = self._last_reference = None
-        self._has_b_frames = False
-        for start in [FIRST_SET] if _length_bytes(extradata) else _after_start_codes(stated):
-            with suppress(ValueError, IndexError):
-                self._skips(_Unit(stated[start:]))
+    def _read(self, packet: av.Packet) -> bool:
+        """Takes in its headers, and says whether it skipped a number."""
+        if packet.has_sidedata("new_extradata"):
+            self._configure(bytes(packet.get_sidedata("new_extradata")))
+        try:
+            for unit in _units(packet, self._extradata):
+                if unit.kind == SEQUENCE_SET:
+                    sequence = _sequence(unit)
+                    self._number_bits[sequence.id] = sequence.number_bits
+                elif unit.kind in (SLICE, IDR_SLICE):
+                    return self._read_slice(unit)
+        except ValueError:  # the decoder will judge this one
+            self._last_reference = None
+        return False
 
-    def _skips(self, unit: _Unit) -> bool:
-        """Whether its `frame_num` shows that a reference picture is missing (7.4.3)."""
-        if unit.kind == SEQUENCE_SET:
-            self._numbering = None  # in case this one cannot be read
-            self._numbering = _numbering(unit)
-        if unit.kind not in (SLICE, IDR_SLICE) or not self._numbering or self._numbering.has_gaps:
+    def _read_slice(self, unit: _Unit) -> bool:
+        """Its `frame_num` is one more than the last reference picture's, or the same (7.4.3)."""
+        widths = set(self._number_bits.values())
+        if len(widths) != 1 or (bits := widths.pop()) is None:
+            self._last_reference = None
             return False
         _, kind, _ = unit.number(), unit.number(), unit.number()
         self._has_b_frames |= kind % 5 == TYPE_B
-        number, last, limit = unit.bits(bits := self._numbering.bits), self._last_reference, 2**bits
-        self._last_reference = number if unit.is_reference else (number - 1) % limit
-        return unit.kind == SLICE and last is not None and (number - last) % limit > 1
+        number, last = unit.bits(bits), self._last_reference
+        self._last_reference = number if unit.is_reference else number - 1
+        return unit.kind == SLICE and last is not None and (number - last) % 2**bits > 1

@@ -6,30 +6,28 @@ not set them yet. A frame that waits for as many packets as there are threads is
 
 from collections import deque
 from collections.abc import Iterable, Iterator
-from typing import NamedTuple
 
 import av
+
+from shoalrt.video.attempt import Attempt
 
 USUAL_DEPTH, MAX_DEPTH = 2, 16
 """In frames. A file that starts with less than the usual may be joined to one that has it."""
 
 
-class Attempt(NamedTuple):
-    packet: av.Packet | None
-    failed: bool
-    frames: list[av.VideoFrame]
-    """Those that it let out."""
-
-
 def most_threads(codec: av.VideoCodecContext) -> int:
-    return MAX_DEPTH - max(codec.reorder_depth, USUAL_DEPTH)
+    return MAX_DEPTH - _own_depth(codec)
+
+
+def _own_depth(codec: av.VideoCodecContext) -> int:
+    return max(codec.reorder_depth, USUAL_DEPTH)
 
 
 class Deepened:
     """Deepens a decoder's reordering, and hides that from those who read its attempts."""
 
     def __init__(self, codec: av.VideoCodecContext, threads: int) -> None:
-        depth = max(codec.reorder_depth, USUAL_DEPTH) + threads
+        depth = _own_depth(codec) + threads
         self._threads, self._wait = threads, depth - codec.reorder_depth
         codec.reorder_depth = depth
 
@@ -37,13 +35,16 @@ class Deepened:
         return self._in_step(self._without_strays(attempts))
 
     def _without_strays(self, attempts: Iterable[Attempt]) -> Iterator[Attempt]:
-        queue = _Queue(self._threads)
+        """Only soon after damage, since repeated timestamps at a sound join look the same."""
+        queue, hurt = _Queue(self._threads), 0
         for packet, failed, frames in attempts:
+            damaged = failed or any(each and each.is_corrupt for each in (packet, *frames))
+            hurt = 2 * MAX_DEPTH if damaged else hurt - 1
             if packet is None:
                 queue = _Queue(self._threads)
             elif not failed:
                 queue.join(packet)
-            kept = [frame for frame in frames if not queue.is_jumped_by(frame)]
+            kept = [frame for frame in frames if not (queue.is_jumped_by(frame) and hurt > 0)]
             yield Attempt(packet, failed or len(kept) < len(frames), kept)
 
     def _in_step(self, attempts: Iterable[Attempt]) -> Iterator[Attempt]:

@@ -11,19 +11,23 @@ from itertools import dropwhile
 import av
 
 from shoalrt.video.damage import SalvagingDecoder
-from shoalrt.video.h264 import is_intra
+from shoalrt.video.h264 import has_fields, is_intra
 from shoalrt.video.streams import frame_interval_s, is_timestamped
 from shoalrt.video.timing import Clock, Sampler
 
 CODECS = {"h264", "hevc"}
-PROGRESSIVE = {0, 1}
-"""FFmpeg's field orders: unknown, and progressive. Deinterlacing needs a frame's neighbours."""
+UNKNOWN, PROGRESSIVE = 0, 1
+"""FFmpeg's field orders. Deinterlacing needs a frame's neighbours."""
 MAX_GROUP_BYTES = 32 << 20
 
 
 def can_skip(stream: av.VideoStream) -> bool:
     codec = stream.codec_context
-    return codec.name in CODECS and is_timestamped(stream) and codec.field_order in PROGRESSIVE
+    if codec.name not in CODECS or not is_timestamped(stream):
+        return False
+    if codec.field_order == UNKNOWN:
+        return not (codec.name == "h264" and has_fields(codec.extradata))
+    return codec.field_order == PROGRESSIVE
 
 
 class Skipper:
@@ -47,7 +51,7 @@ class Skipper:
     def _needed(self, packets: Iterable[av.Packet]) -> Iterator[av.Packet | None]:
         codec = self._stream.codec_context
         held: list[av.Packet] = []  # the end of the last group, which nothing has needed so far
-        jumped, latest = False, -math.inf
+        jumped, thinned, latest = False, False, -math.inf
         for group, continued in _groups(packets, self._stands_alone):
             if -math.inf < _pts(group[0]) <= latest:  # joined recordings use timestamps again
                 yield None
@@ -58,12 +62,14 @@ class Skipper:
             # In an open group, the frames shown before the keyframe also need the group before.
             leading = any(_pts(group[position]) < _pts(group[0]) for position in chosen)
             jumped |= bool(held) and not leading
+            # In HEVC, a higher temporal layer may refer to a "non-reference" frame. And until
+            # a whole picture has come, skipping can stop FFmpeg's threads giving any frame.
+            thinned = thinned or (codec.name == "h264" and self._stands_alone(group[0]))
             for packet in (held if leading else []) + group[:end]:
                 if jumped:
                     yield None
                     jumped = False
-                # In HEVC, a higher temporal layer may refer to a "non-reference" frame.
-                disposable = codec.name == "h264" and packet.pts not in self._wanted
+                disposable = thinned and packet.pts not in self._wanted
                 codec.skip_frame = "NONREF" if disposable else "DEFAULT"
                 yield packet
             held = group[end:]

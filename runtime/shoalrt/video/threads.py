@@ -7,7 +7,8 @@ from itertools import chain
 import av
 
 from shoalrt.hardware import usable_cores
-from shoalrt.video.reordering import Attempt, Deepened, most_threads
+from shoalrt.video.attempt import Attempt
+from shoalrt.video.reordering import Deepened, most_threads
 from shoalrt.video.streams import is_timestamped
 
 MAX_FRAME_THREADS = 8
