@@ -181,3 +181,10 @@ def test_parameter_sets_that_disagree_turn_the_watch_off(tmp_path):
         with av.open(str(path)) as container:
             watch = LossWatch(container.streams.video[0])
             assert sum(map(watch.follows_loss, [*first, *list(container.demux())[:-1]])) == noticed
+
+
+@pytest.mark.parametrize("kind", ["pyramid", "forward"])
+def test_frames_after_a_lost_keyframe_do_not_overtake_the_sound_ones(tmp_path, decoded, kind):
+    path = clip(tmp_path / "a.mp4", kind)
+    found = decoded(without_packets(path, tmp_path / "b.mp4", [12]), 8)[0]
+    assert found[:12] == decoded(path, 1)[0][:12]
