@@ -1,4 +1,4 @@
-"""Times shoalrt, its floor and its peers in one run. It takes about ten minutes.
+"""Times shoalrt, its floor and its peers in one run. It takes about twenty minutes.
 
 python -m benchmarks.side_by_side CLIP... [--peer FILE.onnx]... [--json FILE]
 """

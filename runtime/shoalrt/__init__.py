@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from shoalrt.result import Result
     from shoalrt.stream import Stream
 
-__version__ = "0.6.0"
+__version__ = "0.7.0"
 __all__ = [
     "BackendError",
     "BundleError",
