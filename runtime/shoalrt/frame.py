@@ -19,21 +19,26 @@ GRID = (256, 144)
 
 
 class Reduced(NamedTuple):
-    half: Array
+    small: Array
+    """The picture, halved at least once."""
     samples: Image
     """A `GRID` of the whole picture's single pixels."""
     shown: Callable[[Array], Image]
-    """Turns `half` into 8-bit RGB if it is not that yet, which is cheapest after a resize."""
+    """Turns `small` into 8-bit RGB if it is not that yet, which is cheapest after a resize."""
 
 
 class LargePicture:
-    """A picture that is made at half its size, or whole, by the first thread that asks."""
+    """A picture that is made small, or whole, by the first thread that asks."""
 
     def __init__(
-        self, size: tuple[int, int], reduce: Callable[[], Reduced], make: Callable[[], Image]
+        self,
+        size: tuple[int, int],
+        reduce: Callable[[], Reduced],
+        make: Callable[[], Image],
+        stretch: Callable[[int, int], Image] | None,
     ) -> None:
-        """Each function is called at most once, and never both at a time."""
-        self.size = size
+        """The functions are called one at a time. `stretch` makes any size, if `make` is slow."""
+        self.size, self._stretch = size, stretch
         self._reduced: Reduced | Callable[[], Reduced] = reduce
         self._whole: Image | Callable[[], Image] = make
         self._lock = threading.Lock()
@@ -49,6 +54,16 @@ class LargePicture:
             if callable(self._whole):
                 self._whole = self._whole()
             return self._whole
+
+    def resized(self, width: int, height: int) -> Image:
+        if 2 * width <= self.size[0] and 2 * height <= self.size[1]:
+            small, _, shown = self.reduced()
+            if width <= small.shape[1] and height <= small.shape[0]:
+                return shown(resize(small, width, height))
+        if self._stretch:
+            with self._lock:
+                return self._stretch(width, height)
+        return resize(self.whole(), width, height)
 
     def __reduce__(self) -> tuple[object, ...]:
         return np.asarray, (self.whole(),)
@@ -93,14 +108,9 @@ class Frame:
     def resized(self, width: int, height: int) -> Image:
         """A new array."""
         held = vars(self)["image"]
-        if (
-            isinstance(held, LargePicture)
-            and 2 * width <= held.size[0]
-            and 2 * height <= held.size[1]
-        ):
-            reduced = held.reduced()
-            return reduced.shown(resize(reduced.half, width, height))
-        return resize(self.image, width, height)
+        if isinstance(held, LargePicture):
+            return held.resized(width, height)
+        return resize(held, width, height)
 
     def sampled(self, width: int, height: int) -> Image:
         """Single pixels, so that their noise is kept, on a grid of up to `GRID`."""

@@ -42,6 +42,7 @@ def test_the_half_has_the_colours_of_the_whole(tmp_path, layout, tags, size):
     for place in (50, -50):
         assert cv2.absdiff(half[place, place], frame.image[place, place]).max() <= 4
     assert np.array_equal(frame.resized(*size), frame.image)
+    assert cv2.absdiff(frame.resized(1280, 720)[50, 50], frame.image[50, 50]).max() <= 4
 
 
 @pytest.mark.parametrize("layout", ["yuv420p", "yuv422p"])
@@ -74,12 +75,15 @@ def test_faint_noise_still_tells_clear_water_from_a_blank_picture():
     assert emptiness(Frame(Converter(None, "").deferred(decoded)), None) is None
 
 
-@pytest.mark.parametrize("size", [SIZE, (1080, 1920)])
-def test_both_are_turned_upright(tmp_path, size):
-    path = write_clip(tmp_path / "a.mp4", [numbered(9, *size)])
+@pytest.mark.parametrize("layout", ["yuv420p", "yuv420p10le"])
+@pytest.mark.parametrize("size", [SIZE, (1080, 1920), (2160, 2880)])
+def test_every_size_is_turned_upright(tmp_path, size, layout):
+    path = write_clip(tmp_path / "a.mp4", [numbered(9, *size)], pix_fmt=layout)
     (frame,) = VideoFile(patch_box(path, b"tkhd", 44, 0, 1 << 16, 0, -1 << 16, 0)).frames()
     assert frame.size == frame.image.shape[1::-1] == size[::-1]
-    assert min(frame.image[0, -1, 1], frame.resized(90, 160)[0, -1, 1]) > 150
+    copies = [frame.resized(90, 160), frame.resized(1280, 720), frame.sampled(*GRID), frame.image]
+    assert [copy.shape[1::-1] for copy in copies[:3]] == [(90, 160), (1280, 720), GRID]
+    assert all(copy[0, -1, 1] > 150 > copy[0, 0, 1] for copy in copies)
 
 
 def test_a_stream_converts_the_whole_only_on_request(pipeline, tmp_path, monkeypatch):

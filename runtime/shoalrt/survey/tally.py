@@ -1,7 +1,7 @@
 """A recording's statistics, kept in constant memory."""
 
 from collections import Counter
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Any
 
 from shoalrt.picture.clarity import LEVELS
@@ -14,8 +14,8 @@ AVERAGED = ("count", "fish_fraction", "crowding")
 class Tally:
     """Only rows whose status is `ok` have values, and so only they reach the statistics."""
 
-    statuses: Counter[str] = field(default_factory=Counter)
-    clarities: Counter[str] = field(default_factory=Counter)
+    statuses: dict[str, int] = field(default_factory=dict)
+    clarities: dict[str, int] = field(default_factory=dict)
     sums: dict[str, float] = field(default_factory=dict)
     peak: Row = field(default_factory=dict)
     smooth_peak: Row = field(default_factory=dict)
@@ -25,26 +25,24 @@ class Tally:
     """`ok` rows in a row. A median of fewer than three does not stop a false alarm."""
 
     def plus(self, row: Row) -> "Tally":
-        tally = replace(
-            self,
-            statuses=self.statuses + Counter([row["status"]]),
-            last=row,
-            run=self.run + 1 if row["status"] == "ok" else 0,
-            dropped=row["dropped"] if row["dropped"] is not None else self.dropped,
-        )
-        if row["status"] != "ok":
-            return tally
-        if tally.run >= 3:
-            tally = replace(tally, smooth_peak=_higher(self.smooth_peak, row, "count_smooth"))
-        return replace(
-            tally,
-            clarities=self.clarities + Counter([row["clarity"]]),
-            sums={k: self.sums.get(k, 0) + row[k] for k in AVERAGED if row[k] is not None},
+        run = self.run + 1 if row["status"] == "ok" else 0
+        sums = {k: self.sums.get(k, 0) + row[k] for k in AVERAGED if row[k] is not None}
+        return Tally(
+            statuses=_counted(self.statuses, row["status"]),
+            clarities=_counted(self.clarities, row["clarity"]) if run else self.clarities,
+            sums=self.sums | sums,
             peak=_higher(self.peak, row, "count"),
+            smooth_peak=_higher(self.smooth_peak, row, "count_smooth")
+            if run >= 3
+            else self.smooth_peak,
+            last=row,
+            dropped=self.dropped if row["dropped"] is None else row["dropped"],
+            run=run,
         )
 
     def figures(self) -> dict[str, Any]:
-        statuses, ok = self.statuses, self.statuses["ok"]
+        statuses, clarities = Counter(self.statuses), Counter(self.clarities)
+        ok = statuses["ok"]
         return {
             "frames": statuses.total() - statuses["gap"],
             "frames_ok": ok,
@@ -60,8 +58,12 @@ class Tally:
                 f"mean_{k}": rounded(self.sums[k] / ok) if k in self.sums else None
                 for k in AVERAGED
             },
-            "clarity": {k: rounded(self.clarities[k] / ok) if ok else None for k in LEVELS},
+            "clarity": {k: rounded(clarities[k] / ok) if ok else None for k in LEVELS},
         }
+
+
+def _counted(counts: dict[str, int], name: str) -> dict[str, int]:
+    return counts | {name: counts.get(name, 0) + 1}
 
 
 def _higher(best: Row, row: Row, column: str) -> Row:

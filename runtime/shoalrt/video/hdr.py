@@ -17,6 +17,8 @@ BT709 = 1
 WHITE_NITS, HLG_PEAK_NITS, PQ_PEAK_NITS = 203, 1000, 10000
 """The first is the reference white. Anything brighter is clipped."""
 DISPLAY_GAMMA, HLG_SYSTEM_GAMMA = 2.4, 1.2
+STRIP_VALUES = 100_000
+"""So many stay in a core's cache between the steps, which halves the time."""
 LUMINANCE = np.array([[0.2627, 0.6780, 0.0593]])
 KNEE = 0.04 * LUMINANCE.repeat(3, 0)
 """Water has almost no red. Cut off sharply at 0, its noise grows into bands that change counts."""
@@ -33,7 +35,13 @@ def is_hdr(frame: av.VideoFrame) -> bool:
 def tone_map(frame: av.VideoFrame) -> Callable[[Array], Image]:
     """For its 16-bit RGB, at any size. 8 bits would leave bands in the water."""
     primaries = np.eye(3) if frame.color_primaries == BT709 else TO_BT709
-    return partial(_standard, _hlg_nits if frame.color_trc == HLG else _pq_nits, primaries)
+    convert = partial(_standard, _hlg_nits if frame.color_trc == HLG else _pq_nits, primaries)
+
+    def in_strips(signal: Array) -> Image:
+        strips = np.array_split(signal, min(1 + signal.size // STRIP_VALUES, len(signal)))
+        return np.concatenate([convert(strip) for strip in strips])
+
+    return in_strips
 
 
 def _standard(nits: Callable[[Array], Floats], primaries: Floats, signal: Array) -> Image:

@@ -40,12 +40,12 @@ class Converter:
         self._proven: tuple[object, ...] = ()
 
     def __call__(self, frame: av.VideoFrame) -> Image:
-        return _shown(frame)(self._upright(self._pixels(frame, *self._measure(frame))))
+        return self._stretched(frame, *self._turned(self._measure(frame)), method=None)
 
     def now(self, frame: av.VideoFrame) -> Image | LargePicture:
-        """The same, but of a huge frame only a half-size copy is made for now."""
+        """The same, but of a frame that is slow to convert only a small copy is made for now."""
         size = self._measure(frame)
-        if min(size) < HUGE_SHORT_SIDE:
+        if not self._is_large(size) or (_is_plain(frame, size) and min(size) < HUGE_SHORT_SIDE):
             return self(frame)
         (picture := self._large(frame, size)).reduced()
         return picture
@@ -55,8 +55,7 @@ class Converter:
 
         The first of each kind is not, so that one which FFmpeg cannot convert fails here.
         """
-        width, height = self._turned(size := self._measure(frame))
-        if width < LARGE_WIDTH or height < LARGE_HEIGHT:
+        if not self._is_large(size := self._measure(frame)):
             return self(frame)
         picture = self._large(frame, size)
         tags = frame.colorspace, frame.color_range, frame.color_primaries, frame.color_trc
@@ -65,22 +64,37 @@ class Converter:
             self._proven = kind
         return picture
 
-    def _large(self, frame: av.VideoFrame, size: tuple[int, int]) -> LargePicture:
-        reduce = partial(self._reduced, frame, *size)
-        return LargePicture(self._turned(size), reduce, partial(self, frame))
+    def _is_large(self, size: tuple[int, int]) -> bool:
+        width, height = self._turned(size)
+        return width >= LARGE_WIDTH and height >= LARGE_HEIGHT
 
-    def _reduced(self, frame: av.VideoFrame, width: int, height: int) -> Reduced:
-        grid = self._turned(GRID)
-        plain = frame.width == width and frame.format.components[0].bits == 8 and not is_hdr(frame)
-        if plain and min(width, height) < HUGE_SHORT_SIDE:  # FFmpeg has a quick way for those
+    def _large(self, frame: av.VideoFrame, size: tuple[int, int]) -> LargePicture:
+        reduce, make = partial(self._reduced, frame, size), partial(self, frame)
+        stretch = None if _is_plain(frame, size) else partial(self._stretched, frame)
+        return LargePicture(self._turned(size), reduce, make, stretch)
+
+    def _stretched(
+        self,
+        frame: av.VideoFrame,
+        width: int,
+        height: int,
+        method: Interpolation | None = Interpolation.BILINEAR,
+    ) -> Image:
+        pixels = self._pixels(frame, *self._turned((width, height)), method)
+        return _shown(frame)(self._upright(pixels))
+
+    def _reduced(self, frame: av.VideoFrame, size: tuple[int, int]) -> Reduced:
+        (width, height), plain = size, _is_plain(frame, size)
+        if plain and min(size) < HUGE_SHORT_SIDE:
             whole = self._pixels(frame, width, height)
-            half = cv2.resize(whole, (width // 2, height // 2))
-            samples = cv2.resize(whole, grid, interpolation=cv2.INTER_NEAREST)
-        else:
-            half = self._pixels(_halved(frame), width // 2, height // 2, Interpolation.AREA)
-            samples = self._pixels(frame, *grid, Interpolation.POINT)
-        shown = _shown(frame)
-        return Reduced(self._upright(half), shown(self._upright(samples)), shown)
+            small = cv2.resize(whole, (width // 2, height // 2))
+            grid = cv2.resize(whole, self._turned(GRID), interpolation=cv2.INTER_NEAREST)
+            return Reduced(self._upright(small), self._upright(grid), np.asarray)
+        times = 4 if not plain and self._is_large((width // 2, height // 2)) else 2
+        source = _halved(frame) if plain else frame
+        small = self._pixels(source, width // times, height // times, Interpolation.AREA)
+        samples = self._stretched(frame, *GRID, Interpolation.POINT)
+        return Reduced(self._upright(small), samples, _shown(frame))
 
     def _turned(self, size: tuple[int, int]) -> tuple[int, int]:
         return size[::-1] if self._orientation[0] else size
@@ -119,13 +133,18 @@ class Converter:
         return rgb
 
 
+def _is_plain(frame: av.VideoFrame, size: tuple[int, int]) -> bool:
+    """Whether FFmpeg has a quick way to convert it whole, to `size`."""
+    return frame.width == size[0] and frame.format.components[0].bits == 8 and not is_hdr(frame)
+
+
 def _shown(frame: av.VideoFrame) -> Callable[[Array], Image]:
     return tone_map(frame) if is_hdr(frame) else np.asarray
 
 
 def _halved(frame: av.VideoFrame) -> av.VideoFrame:
     """OpenCV does this three times as fast as FFmpeg, which is left the rarer layouts."""
-    if frame.format.name not in ("yuv420p", "yuvj420p") or is_hdr(frame):
+    if frame.format.name not in ("yuv420p", "yuvj420p"):
         return frame
     half = av.VideoFrame(frame.width // 2, frame.height // 2, frame.format.name)
     half.colorspace, half.color_range = frame.colorspace, frame.color_range
