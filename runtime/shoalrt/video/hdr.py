@@ -1,6 +1,6 @@
 """HLG and PQ pictures as a standard display would show them, by ITU-R BT.2100 and BT.2408.
 
-FFmpeg's scaler can do this, but takes seconds to set up and ten times as long for each pixel.
+FFmpeg's scaler can do this, but takes seconds to set up and several times as long for each pixel.
 """
 
 from collections.abc import Callable
